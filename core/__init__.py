@@ -1,0 +1,1 @@
+"""All of offvent's logic. Nothing here imports Streamlit."""

@@ -1,0 +1,1 @@
+"""Episodes, criteria, outcomes and point-in-time features."""

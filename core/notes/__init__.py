@@ -1,0 +1,1 @@
+"""Findings read from respiratory-therapy notes."""

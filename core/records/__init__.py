@@ -1,0 +1,1 @@
+"""CLIF files, read into checked tables."""

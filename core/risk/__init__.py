@@ -1,0 +1,1 @@
+"""Extubation-failure models, their explanations and the bedside rules."""
