@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from .inputs import Floats
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -10,4 +12,15 @@ class Estimate:
     value: float
     low: float
     high: float
+    n: int
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Points to draw, with a 95% band that holds at each `x` on its own. A limit that is undefined is NaN."""
+
+    x: Floats
+    y: Floats
+    low: Floats
+    high: Floats
     n: int

@@ -1,5 +1,8 @@
 """Checks on the arrays that the statistics take. Messages never quote the values."""
 
+from collections.abc import Sized
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -8,21 +11,22 @@ Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
 
-def finite(values: ArrayLike, name: str) -> Floats:
-    """One finite number per patient."""
+def numbers(values: ArrayLike, name: str, *, allow_missing: bool = False) -> Floats:
     try:
         array = np.asarray(values, dtype=float)
     except (TypeError, ValueError):
-        raise ValueError(f"{name} must hold numbers, with none missing") from None
+        raise ValueError(f"{name} must hold numbers") from None
     if array.ndim != 1:
         raise ValueError(f"{name} must have one dimension, not {array.ndim}")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} has missing or infinite values")
+    if np.isinf(array).any():
+        raise ValueError(f"{name} has infinite values")
+    if not allow_missing and np.isnan(array).any():
+        raise ValueError(f"{name} has missing values")
     return array
 
 
 def binary(values: ArrayLike, name: str) -> Flags:
-    array = finite(values, name)
+    array = numbers(values, name)
     if not ((array == 0) | (array == 1)).all():
         raise ValueError(f"{name} must hold only 0 and 1")
     return array == 1
@@ -33,12 +37,16 @@ def check_probabilities(values: Floats, name: str) -> None:
         raise ValueError(f"{name} must lie between 0 and 1")
 
 
-def patients(outcome: ArrayLike, **columns: ArrayLike) -> tuple[Flags, *tuple[Floats, ...]]:
+def check_lengths(**columns: Sized) -> None:
+    if len({len(column) for column in columns.values()}) > 1:
+        lengths = ", ".join(f"{name} has {len(column)}" for name, column in columns.items())
+        raise ValueError(f"the numbers of rows differ: {lengths}")
+
+
+def patients(outcome: ArrayLike, **columns: ArrayLike) -> tuple[NDArray[Any], ...]:
     """The outcome and the named columns, checked, and sorted so that the order of the rows changes no interval."""
     failed = binary(outcome, "outcome")
-    arrays = [finite(values, name) for name, values in columns.items()]
-    for name, array in zip(columns, arrays, strict=True):
-        if len(array) != len(failed):
-            raise ValueError(f"outcome has {len(failed)} rows but {name} has {len(array)}")
-    order = np.lexsort((*arrays, failed))
-    return (failed[order], *(array[order] for array in arrays))
+    arrays = {name: numbers(values, name) for name, values in columns.items()}
+    check_lengths(outcome=failed, **arrays)
+    order = np.lexsort((*arrays.values(), failed))
+    return (failed[order], *(array[order] for array in arrays.values()))

@@ -1,0 +1,76 @@
+"""One row of a baseline table: a characteristic among patients who failed and patients who did not."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .inputs import Floats, binary, check_lengths, numbers
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The `n` known values of a group. For a yes/no characteristic `total` is the count and `mean` the share."""
+
+    n: int
+    total: float
+    mean: float | None
+    sd: float | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`standardised_difference` is failed minus not failed, over the root of the groups' mean variance."""
+
+    overall: Summary
+    failed: Summary
+    not_failed: Summary
+    p_value: float | None
+    standardised_difference: float | None
+
+
+def _known_by_outcome(outcome: ArrayLike, values: ArrayLike) -> tuple[Floats, Floats]:
+    failed, measured = binary(outcome, "outcome"), numbers(values, "values", allow_missing=True)
+    check_lengths(outcome=failed, values=measured)
+    known = ~np.isnan(measured)
+    return measured[known & failed], measured[known & ~failed]
+
+
+def _summary(values: Floats) -> Summary:
+    n, total = len(values), math.fsum(values)
+    # Measured from one of the values, so that equal values have no deviation rather than a rounding error.
+    sd = float(np.std(np.sort(values) - values.min(), ddof=1)) if n > 1 else None
+    return Summary(n, total, total / n if n else None, sd)
+
+
+def _comparison(failed: Floats, others: Floats, p_value: float | None, variances: float) -> Comparison:
+    summaries = (_summary(values) for values in (np.concatenate([failed, others]), failed, others))
+    overall, first, second = summaries
+    gap = (first.total / first.n - second.total / second.n) / math.sqrt(variances / 2) if variances else None
+    return Comparison(overall, first, second, p_value, gap)
+
+
+def compare_means(outcome: ArrayLike, values: ArrayLike) -> Comparison:
+    """Welch's t-test on the known values. It needs two in each group, and some spread."""
+    from scipy.stats import ttest_ind_from_stats
+
+    failed, others = _known_by_outcome(outcome, values)
+    first, second = _summary(failed), _summary(others)
+    if first.sd is None or second.sd is None or first.sd == second.sd == 0:
+        return _comparison(failed, others, None, 0)
+    test = ttest_ind_from_stats(first.mean, first.sd, first.n, second.mean, second.sd, second.n, equal_var=False)
+    return _comparison(failed, others, float(test.pvalue), first.sd**2 + second.sd**2)
+
+
+def compare_proportions(outcome: ArrayLike, values: ArrayLike) -> Comparison:
+    """Chi-squared with Yates's correction on the known values; Fisher's exact test if a cell expects under 5."""
+    from scipy.stats import chi2_contingency, fisher_exact
+
+    failed, others = _known_by_outcome(outcome, values)
+    table = np.array([np.bincount(binary(group, "values"), minlength=2) for group in (failed, others)])
+    if not (table.sum(axis=0).all() and table.sum(axis=1).all()):
+        return _comparison(failed, others, None, 0)
+    chi_squared = chi2_contingency(table)
+    test = chi_squared if chi_squared.expected_freq.min() >= 5 else fisher_exact(table)
+    return _comparison(failed, others, float(test.pvalue), float(failed.var() + others.var()))
