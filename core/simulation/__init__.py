@@ -1,0 +1,41 @@
+"""A simulated hospital, written as a raw CLIF export with notes, and its truth set aside for tests."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import UserError
+from ..resources import asset_table
+from .files import write_files
+from .hospital import simulate_batch
+
+__all__ = ["MAX_STAYS", "VERSION", "simulate"]
+
+VERSION = 1
+"""Goes up whenever the same size and seed would give other files."""
+MAX_STAYS = 500_000
+_BATCH_STAYS = 12_000
+
+
+def simulate(
+    folder: Path, stays: int = 10_810, seed: int = 0, on_progress: Callable[[str], None] | None = None
+) -> None:
+    """Writes a hospital of this many stays into `folder`, which must be new, empty or an earlier simulation."""
+    if not 1 <= stays <= MAX_STAYS:
+        raise UserError(f"Cannot simulate {stays:,} stays: choose between 1 and {MAX_STAYS:,}.")
+    if seed < 0:
+        raise UserError(f"The seed is {seed}: choose 0 or more.")
+
+    def batches() -> Iterator[dict[str, pa.Table]]:
+        ward = asset_table("simulation/ward")["beds"][: math.ceil(stays / 6)]
+        for done in range(0, stays, _BATCH_STAYS):
+            size = min(_BATCH_STAYS, stays - done)
+            if on_progress:
+                on_progress(f"Simulating stays {done + 1:,} to {done + size:,} of {stays:,}")
+            yield simulate_batch(np.random.default_rng([seed, done]), size, done, [] if done else ward)
+
+    write_files(folder, batches(), json.dumps({"version": VERSION, "stays": stays, "seed": seed}))

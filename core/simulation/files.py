@@ -1,0 +1,65 @@
+"""Writes a simulation's files, and never over anybody's data."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from ..errors import UserError
+
+_MARK = b"offvent_simulation"
+_UNFINISHED = ".simulating-"
+
+
+def write_files(folder: Path, batches: Iterable[dict[str, pa.Table]], description: str) -> None:
+    """Appends each batch's tables to the files of their names. Nothing is replaced until all are written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        _refuse_other_data(folder)
+        with TemporaryDirectory(prefix=_UNFINISHED, dir=folder) as temporary:
+            draft = Path(temporary)
+            names = _write(draft, batches, description)
+            for name in names:
+                (folder / name).parent.mkdir(exist_ok=True)
+                (draft / name).replace(folder / name)
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder} ({error.strerror or error}): choose another folder.") from error
+
+
+def _write(folder: Path, batches: Iterable[dict[str, pa.Table]], description: str) -> list[str]:
+    writers: dict[str, Any] = {}
+    with ExitStack() as open_files:
+        for batch in batches:
+            for name, table in batch.items():
+                if name not in writers:
+                    writers[name] = open_files.enter_context(_writer(folder / name, table.schema, description))
+                writers[name].write_table(table)
+    return list(writers)
+
+
+def _writer(path: Path, schema: pa.Schema, description: str) -> Any:
+    path.parent.mkdir(exist_ok=True)
+    if path.suffix == ".csv":
+        options = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
+        return pyarrow.csv.CSVWriter(path, schema, write_options=options)
+    return pq.ParquetWriter(path, schema.with_metadata({_MARK: description}))
+
+
+def _refuse_other_data(folder: Path) -> None:
+    """A folder may be empty, or hold a simulation with no other Parquet table among its own."""
+    entries = [path for path in folder.iterdir() if not path.name.startswith((_UNFINISHED, ".DS_Store"))]
+    tables = [path for path in entries if path.match("clif_*") or path.stem in ("notes", "roster")]
+    if entries and not (tables and all(map(_is_simulated, tables))):
+        raise UserError(f"{folder} holds files that are not from a simulation: choose a new or empty folder.")
+
+
+def _is_simulated(path: Path) -> bool:
+    try:
+        return _MARK in (pq.read_schema(path).metadata or {})
+    except (pa.ArrowInvalid, OSError):
+        return False

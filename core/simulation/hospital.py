@@ -1,0 +1,92 @@
+"""One batch of stays, from admission to finished tables."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from . import charts, dirt, medications, notes, support, ventilator
+from .calendar import Calendar
+from .course import Course
+from .episode import Episode
+from .patients import Patients
+from .registry import Registry
+from .risk import Risk, true_risk
+from .rows import Array, Random, each, only, rows, stack
+
+_VENTILATOR_READINGS = ("fio2_set", "plateau_pressure_obs", "resp_rate_obs", "tidal_volume_obs")
+
+
+def simulate_batch(random: Random, size: int, first_number: int, beds: list[dict[str, Any]]) -> dict[str, pa.Table]:
+    """Tables by file name. The chart before extubation is written first, and the outcome is then drawn from it."""
+    patients = Patients(random, size, beds)
+    presentation = support.presentation(patients)
+    first_support = support.before_intubation(patients, presentation)
+    episode = Episode(patients, first_support)
+
+    checks = ventilator.first_ventilation(episode)
+    off, cutoff = _charted_end(episode, checks)
+    before = charts.first_charts(episode, presentation)
+    infusions = medications.infusions(episode)
+    early_notes, findings = notes.ventilator_notes(episode, cutoff)
+    values = before | {name: checks.rename_columns({name: "value"}) for name in _VENTILATOR_READINGS}
+    values["norepinephrine"] = infusions["norepinephrine"].rename_columns({"med_dose": "value"})
+    risk = true_risk(episode, cutoff, values, early_notes, findings)
+
+    course = Course(episode, off, risk)
+    calendar = Calendar(course, first_number)
+    export = calendar.export
+    measured = [before, course.charts()]
+    devices = [dirt.soil_ventilator(random, checks), ventilator.slips(episode), course.respiratory_rows(first_support)]
+    labelled = export(stack([early_notes, notes.telltale_notes(episode, course.failure)]), "recorded_dttm")
+    tables = Registry(course, calendar).tables() | {
+        "clif_respiratory_support": export(stack(devices), "recorded_dttm"),
+        "clif_vitals": export(dirt.soil_vitals(random, charts.vitals_table(measured)), "recorded_dttm"),
+        "clif_labs": export(charts.labs_table(measured), "lab_result_dttm"),
+        "clif_patient_assessments": export(charts.assessments_table(measured), "recorded_dttm"),
+        "clif_medication_admin_continuous": export(stack(list(infusions.values())), "admin_dttm"),
+        "clif_medication_admin_intermittent": export(medications.boluses(episode), "admin_dttm"),
+        "notes": labelled.select(["hospitalization_id", "recorded_dttm", "text"]),
+        "truth/note_labels": labelled.drop_columns("text"),
+    }
+    truth = _truth(course, calendar, risk, first_support)
+    return {f"{name}.parquet": table for name, table in tables.items()} | truth
+
+
+def _charted_end(episode: Episode, checks: pa.Table) -> tuple[Array, Array]:
+    """When the extubation is charted, which is sometimes hours late, and when the chart that predicts it ends."""
+    patients = episode.patients
+    off = episode.end + (episode.extubated & patients.chance(0.06)) * patients.between(2, 9)
+    last_check = np.full(patients.size, np.nan)
+    np.fmax.at(last_check, checks["stay"].to_numpy(), checks["hour"].to_numpy())
+    cutoff = np.where(patients.on_ward, episode.now, np.minimum(off, last_check + 1))
+    return off, np.round(cutoff * 60) / 60
+
+
+def _truth(course: Course, calendar: Calendar, risk: Risk, first_support: support.Choice) -> dict[str, pa.Table]:
+    episode, beds = course.episode, course.episode.patients.beds
+
+    def by_stay(table: pa.Table) -> pa.Table:
+        ids = calendar.stay_ids(table["stay"].to_numpy())
+        return table.drop_columns(["stay", "hour"]).add_column(0, "hospitalization_id", ids)
+
+    extubations = each(only(episode.extubated, course.off))
+    stages = pa.array([bed["stage"] for bed in beds], pa.string())
+    on_ward = np.arange(len(beds))
+    tables = {
+        "risk": rows(*extubations, true_risk=risk.before_choice),
+        "outcomes": rows(
+            *extubations,
+            imv_hours=course.off - episode.start,
+            hours_to_failure=course.failure - course.off,
+            risk_without_notes=risk.without_notes,
+        ),
+        "support": stack(
+            [
+                first_support.truth("before_intubation", episode.start),
+                risk.support.truth("after_extubation", course.off),
+            ]
+        ),
+        "ward": rows(on_ward, episode.now[on_ward], stage=stages, risk_if_extubated=risk.before_choice[on_ward]),
+    }
+    return {f"truth/{name}.csv": by_stay(table).sort_by("hospitalization_id") for name, table in tables.items()}
