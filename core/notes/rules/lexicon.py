@@ -1,0 +1,156 @@
+"""Looking text up in the vocabulary, with tolerance for slips of the keyboard."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import accumulate
+
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from .terms import ANSWERS, OTHER, Sense, Term
+from .tokens import TOKEN, plain, words_of
+from .vocabulary import Phrase, Vocabulary
+
+IGNORABLE, FOLLOW_UP, ANCHOR = range(3)
+"""How much a statement matters: not at all, only as more on the last subject, or by itself."""
+
+_CACHED_WORDS = 100_000
+_LONGEST_WORD = 40
+_SHORTEST_SLIP = 5
+_SHORTEST_DOUBLE_SLIP = 9
+_ANCHOR_LISTS = frozenset(
+    {
+        *("sputum.thick", "sputum.thin", "sputum.non_pathological", "sputum.pathological", "sputum.attribute"),
+        *("breath_sounds.altered", "breath_sounds.any_added", "breath_sounds.site"),
+        *("suction.tool", "cuff_leak.deflation", "other.drains", "other.fluids", "grammar.correction"),
+    }
+)
+_WORD, _NUMBER, _FILLER = Sense.plain("word"), Sense.plain("number"), Sense.plain("filler")
+_TICKED, _UNTICKED, _PLACEHOLDER = Sense.plain("ticked"), Sense.plain("unticked"), Sense.plain("unassessed")
+
+
+@dataclass(slots=True)
+class _Node:
+    """A word in the tree of phrases: the sense of the phrase that ends here, and the words that may come next."""
+
+    word: str
+    sense: Sense | None = None
+    following: dict[str, "_Node"] = field(default_factory=dict)
+
+
+class Lexicon:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        tags: dict[Phrase, list[str]] = defaultdict(list)
+        self._headings: dict[Phrase, str] = {}
+        for name, phrases in vocabulary.lists.items():
+            section, _, kind = name.partition(".")
+            if section == "headings":
+                self._headings.update(dict.fromkeys(phrases, kind))
+            elif section != "spelling":
+                for phrase in phrases:
+                    tags[phrase].append(name)
+        senses = {phrase: Sense.of(names) for phrase, names in tags.items()}
+        self._root = _tree(senses)
+        self._weights = _weights(senses)
+        self._known = {word for phrases in vocabulary.lists.values() for phrase in phrases for word in phrase}
+        self._targets = _spelling_targets(senses)
+        self.abbreviations = frozenset(phrase[0] for phrase in vocabulary.lists["spelling.abbreviations"])
+        self._node = lru_cache(_CACHED_WORDS)(self._look_up)
+        self._chunk_weight = lru_cache(_CACHED_WORDS)(self._weigh)
+        self.heading = lru_cache(_CACHED_WORDS)(self._heading)
+
+    def weight(self, text: str) -> int:
+        """A quick look that spares most of a note from being parsed."""
+        return max(map(self._chunk_weight, text.split()), default=IGNORABLE)
+
+    def terms(self, text: str, start: int, end: int) -> list[Term]:
+        """The longest phrases in `text[start:end]`, from left to right."""
+        parts = TOKEN.split(text[start:end])
+        offsets = list(accumulate(map(len, parts), initial=start))
+        nodes = list(map(self._node, parts[1::2]))
+        terms = []
+        first, count = 0, len(nodes)
+        while first < count:
+            node = nodes[first]
+            sense, last, ahead = node.sense, first, first + 1
+            while ahead < count and (longer := node.following.get(nodes[ahead].word)):
+                node = longer
+                if node.sense:
+                    sense, last = node.sense, ahead
+                ahead += 1
+            terms.append(Term(sense or _WORD, offsets[2 * first + 1], offsets[2 * last + 2]))
+            first = last + 1
+        return terms
+
+    def _heading(self, label: str) -> str | None:
+        """The kind of section that `label` opens, if it opens one."""
+        return self._headings.get(tuple(word for word in words_of(label) if word.isalpha() or word == "/"))
+
+    def _weigh(self, chunk: str) -> int:
+        return max((self._weights.get(self._node(token).word, IGNORABLE) for token in TOKEN.findall(chunk)), default=0)
+
+    def _look_up(self, token: str) -> _Node:
+        word = plain(token)
+        if word not in self._known and word.isalpha() and _SHORTEST_SLIP <= len(word) <= _LONGEST_WORD:
+            word = self._respell(word)
+        node = self._root.following.get(word) or _Node(word)
+        return node if node.sense else _Node(word, _sense_by_shape(word), node.following)
+
+    def _respell(self, word: str) -> str:
+        edits = 2 if len(word) >= _SHORTEST_DOUBLE_SLIP else 1
+        match = process.extractOne(word, self._targets.get(word[0], ()), scorer=OSA.distance, score_cutoff=edits)
+        return match[0] if match else word
+
+
+def _sense_by_shape(word: str) -> Sense:
+    if word[:1].isdigit():
+        return _NUMBER
+    if word[:1].isalpha():
+        return _WORD
+    if word in ("☒", "☑", "■", "●", "◉") or (word[:1] in "[(" and word[1:-1].strip() in ("x", "✓", "✔", "√", "*")):
+        return _TICKED
+    if word in ("☐", "□", "○", "◯") or (len(word) > 1 and word[0] in "[(" and not word[1:-1].strip(" _")):
+        return _UNTICKED
+    return _PLACEHOLDER if len(word) > 1 and word[0] in "{<[@*_" else _FILLER
+
+
+def _tree(senses: dict[Phrase, Sense]) -> _Node:
+    root = _Node("")
+    for phrase, sense in senses.items():
+        node = root
+        for word in phrase:
+            node = node.following.setdefault(word, _Node(word))
+        node.sense = sense
+    return root
+
+
+def _weights(senses: dict[Phrase, Sense]) -> dict[str, int]:
+    """Weights for enough words that every phrase that matters holds one."""
+    weights: dict[str, int] = {}
+    for phrase in sorted(senses, key=lambda phrase: (len(phrase), phrase)):
+        sense = senses[phrase]
+        if sense.subject not in ("", OTHER) or sense.tags & _ANCHOR_LISTS:
+            weight = ANCHOR
+        elif sense.describes or sense.role in ANSWERS or sense.role in ("no", "unassessed"):
+            weight = FOLLOW_UP
+        else:
+            continue
+        if all(weights.get(word, IGNORABLE) < weight for word in phrase):
+            weights[max(phrase, key=len)] = weight
+    return weights
+
+
+def _spelling_targets(senses: dict[Phrase, Sense]) -> dict[str, list[str]]:
+    """The words that a slip may stand for, by first letter, since that is rarely the wrong one."""
+    words = {
+        word
+        for phrase, sense in senses.items()
+        if sense.subject != OTHER and (len(phrase) == 1 or sense.subject)
+        for word in phrase
+        if len(word) >= _SHORTEST_SLIP - 1
+    }
+    targets = defaultdict(list)
+    for word in sorted(words, key=lambda word: (-len(word), word)):
+        targets[word[0]].append(word)
+    return targets
