@@ -39,7 +39,7 @@ class Course:
     def _draw_failure(self, risk: Array) -> None:
         episode, patients = self.episode, self.episode.patients
         early = patients.chance(risk)
-        late = patients.chance(0.21 * risk)
+        late = patients.chance(0.2 * risk)
         delay = np.interp(patients.between(0, 1), list(_FAILED_BY.values()), list(_FAILED_BY))
         delay = np.where(early, delay, 169 + 166 * patients.between(0, 1) ** 1.3)
         self.failure = only(episode.extubated & (early | late), self.off + delay)

@@ -43,10 +43,11 @@ class Episode:
         self._plan_trials(length)
 
     def acuity(self, stay: Array, hour: Array) -> Array:
-        """1 at the start, easing to 0 before the end; in the dying it climbs instead."""
+        """About 1 at the start, easing with setbacks to 0 before the end; in the dying it climbs instead."""
         progress = ((hour - self.start[stay]) / (self.end - self.start)[stay]).clip(0, 1)
         recovery = ((progress - 0.12) / 0.73).clip(0, 1)
-        return np.where(self.dying[stay], 1 + 0.6 * progress**2, 1 - recovery**2 * (3 - 2 * recovery))
+        trend = np.where(self.dying[stay], 1 + 0.6 * progress**2, 1 - recovery**2 * (3 - 2 * recovery))
+        return trend * (1 + 0.1 * np.sin(hour / 5 + stay))
 
     def illness(self, stay: Array, hour: Array) -> Array:
         return self.patients.severity[stay] * self.acuity(stay, hour)

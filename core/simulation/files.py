@@ -14,6 +14,22 @@ from ..errors import UserError
 
 _MARK = b"offvent_simulation"
 _UNFINISHED = ".simulating-"
+_TABLES = {
+    "adt",
+    "code_status",
+    "hospital_diagnosis",
+    "hospitalization",
+    "labs",
+    "medication_admin_continuous",
+    "medication_admin_intermittent",
+    "notes",
+    "patient",
+    "patient_assessments",
+    "patient_diagnosis",
+    "respiratory_support",
+    "roster",
+    "vitals",
+}
 
 
 def write_files(folder: Path, batches: Iterable[dict[str, pa.Table]], description: str) -> None:
@@ -51,9 +67,9 @@ def _writer(path: Path, schema: pa.Schema, description: str) -> Any:
 
 
 def _refuse_other_data(folder: Path) -> None:
-    """A folder may be empty, or hold a simulation with no other Parquet table among its own."""
+    """A folder may be empty, or hold a simulation and no other file that could be read as one of its tables."""
     entries = [path for path in folder.iterdir() if not path.name.startswith((_UNFINISHED, ".DS_Store"))]
-    tables = [path for path in entries if path.match("clif_*") or path.stem in ("notes", "roster")]
+    tables = [path for path in entries if path.name.lower().removeprefix("clif_").split(".")[0] in _TABLES]
     if entries and not (tables and all(map(_is_simulated, tables))):
         raise UserError(f"{folder} holds files that are not from a simulation: choose a new or empty folder.")
 

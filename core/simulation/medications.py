@@ -32,7 +32,7 @@ def infusions(episode: Episode) -> Charts:
         "norepinephrine": ("mcg/kg/min", 0.01, ~on_phenylephrine * (0.3 * shock + some(0.14, 0.02, 0.09))),
         "phenylephrine": ("mcg/kg/min", 0.1, on_phenylephrine * 3 * shock),
         "vasopressin": ("units/min", 0.01, 0.04 * (shock > 0.7)),
-        "cisatracurium": ("mcg/kg/min", 0.5, 2.0 * (patients.paralysed[stay] & (acuity > 0.85))),
+        "cisatracurium": ("mcg/kg/min", 0.5, 2.0 * (patients.paralysed[stay] & (acuity > 0.75))),
         "sodium chloride": ("mL/hour", 5, some(0.6, 10, 50) + some(0.5, 40, 90) * acuity),
     }
     return {
@@ -63,11 +63,11 @@ def _titrations(drug: str, unit: str, stay: Array, hour: Array, rate: Array) -> 
     before = np.roll(rate, 1)
     action = np.select([rate == 0, before == 0, rate != before], [0, 1, 2], 3)
     charted = (rate > 0) | (before > 0)
-    table = _doses(drug, unit, stay[charted], hour[charted], rate[charted]).drop_columns("mar_action_category")
-    return table.append_column("mar_action_category", words(["stop", "start", "dose_change", "going"], action[charted]))
+    actions = words(["stop", "start", "dose_change", "going"], action[charted])
+    return _doses(drug, unit, stay[charted], hour[charted], rate[charted], actions)
 
 
-def _doses(drug: str, unit: str, stay: Array, hour: Array, dose: Array) -> pa.Table:
+def _doses(drug: str, unit: str, stay: Array, hour: Array, dose: Array, action: str | pa.Array = "given") -> pa.Table:
     return rows(
         stay,
         hour,
@@ -76,5 +76,5 @@ def _doses(drug: str, unit: str, stay: Array, hour: Array, dose: Array) -> pa.Ta
         med_route_category="iv",
         med_dose=dose.astype(float),
         med_dose_unit=unit,
-        mar_action_category="given",
+        mar_action_category=action,
     )

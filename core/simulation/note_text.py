@@ -43,8 +43,9 @@ def _write(random: Random, note: dict[str, Any]) -> str:
         choices = phrases[name]
         return choices[int(draw() * len(choices))]
 
+    description = f"{say(note['amount'])} {say(note['consistency'])} {say(note['color'])}".strip()
     slots = {
-        "sputum": f"{say(note['amount'])} {say(note['consistency'])} {say(note['color'])}",
+        "sputum": description or say("undescribed"),
         "route": say(note["route"]),
         "strength": say(note["strength"]),
         "trigger": say(note["trigger"]),
@@ -53,15 +54,18 @@ def _write(random: Random, note: dict[str, Any]) -> str:
         secretions = [{"": "suctioned", "no_sputum": "suctioned_dry", "sputum": "suctioned_sputum"}[note["sputum"]]]
     else:
         secretions = [note["sputum"], note["suction"]]
-    topics = [note["sounds"], *secretions, note["cough"], note["leak"]]
+    cough = "plain_cough" if note["cough"] == "cough" and not note["strength"] else note["cough"]
+    topics = [note["sounds"], *secretions, cough, note["leak"]]
     body = [_tidy(say(topic).format_map(slots)) for topic in topics if topic]
-    body += dict.fromkeys(say("aside") for _ in range(1 + int(draw() * 4)))
+    ventilated = note["opening"] in ("opening", "trial")
+    if ventilated:
+        body += dict.fromkeys(say("aside") for _ in range(1 + int(draw() * 5)))
     if style != "form":
         body.sort(key=lambda _: draw())
     opening = say(note["opening"]).format_map(note)
-    closing = [say("plan")] if note["opening"] in ("opening", "trial") else []
+    closing = [say("plan")] if ventilated else []
 
-    if style == "timed":
+    if style == "timed" and ventilated:
         # An earlier entry may disagree with the last, which is the one that counts.
         earlier = say("abnormal" if note["sounds"] else "aside")
         return f"{_clock(note['hour'] - 2)} {earlier}\n{_clock(note['hour'])} {' '.join([opening, *body, *closing])}"
@@ -73,8 +77,10 @@ def _write(random: Random, note: dict[str, Any]) -> str:
 
 def _tidy(sentence: str) -> str:
     """Closes the gaps that empty slots leave."""
-    sentence = " ".join(filter(None, sentence.split(" "))).replace(" .", ".").replace(" ,", ",").replace(" :", ":")
-    return sentence[0].upper() + sentence[1:].replace(" \n", "\n")
+    sentence = " ".join(filter(None, sentence.split(" ")))
+    for mark in ".,:\n":
+        sentence = sentence.replace(f" {mark}", mark)
+    return sentence[0].upper() + sentence[1:]
 
 
 def _clock(hour: float) -> str:

@@ -81,15 +81,15 @@ class Patients:
     def _draw_illness(self) -> None:
         past = ~self.on_ward
         self.starts_on_support = self.chance(0.19) & past
-        self.after_surgery = self.chance(0.375) & past & ~self.starts_on_support
+        self.after_surgery = self.chance(0.395) & past & ~self.starts_on_support
         emergency = past & ~self.after_surgery
         self.tracheostomy = self.chance(0.05) & emergency
         self.never_weaned = self.chance(0.1) & emergency & ~self.tracheostomy
         self.comfort_care = self.chance(np.where(self.never_weaned, 0.5, 0.045)) & emergency & ~self.tracheostomy
         self.ventilation_hours = np.select(
             [self.tracheostomy, self.after_surgery],
-            [self.around(380, 0.4), self.around(6.5, 0.7)],
-            self.around(48, 0.98).clip(0, 900),
+            [self.around(380, 0.4), self.around(6, 0.7)],
+            self.around(45, 1.0).clip(0, 900),
         )
         self.severity = np.where(self.after_surgery, self.between(0.1, 0.5), self.between(0.6, 1.4))
         self.oxygen_need = self.severity * self.between(0.2, 1)

@@ -11,17 +11,17 @@ from .episode import Episode
 from .notes import Findings
 from .rows import Array, latest, only, recent, sigmoid
 
-_INTERCEPT = -2.3
+_INTERCEPT = -2.17
 
 # name: (a typical value, a step from it, the log-odds of that step). What was not charted counts as typical.
 _MEASURED = {
-    "plateau_pressure_obs": (18, 3.7, 0.24),
+    "plateau_pressure_obs": (18, 3.7, 0.28),
     "fio2_set": (0.33, 0.08, 0.11),
-    "spo2": (97, 1.9, -0.22),
-    "respiratory_rate": (18, 4, 0.16),
+    "spo2": (97, 1.9, -0.25),
+    "respiratory_rate": (18, 4, 0.18),
     "heart_rate": (87, 14, 0.08),
     "temp_c": (37, 0.65, 0.1),
-    "hemoglobin": (9.8, 2, -0.15),
+    "hemoglobin": (9.8, 2, -0.17),
     "gcs_total": (10, 1.2, -0.1),
     "norepinephrine": (0, 0.05, 0.15),
 }
@@ -35,7 +35,7 @@ _DIAGNOSES = {
 }
 # The log-odds of each documented level, in the order of `note_text.LEVELS`.
 _FINDINGS = {
-    "amount": (0, 0.4, 0.9),
+    "amount": (0, 0.4, 0.85),
     "consistency": (-0.1, 0.25),
     "color": (0, 0.15),
     "cough": (0.9, 0),
@@ -92,10 +92,10 @@ def _from_tables(episode: Episode, cutoff: Array, values: Charts) -> Array:
     shallow_breathing = charted("resp_rate_obs", 18) / charted("tidal_volume_obs", 450) * 1000
     return (
         _INTERCEPT
-        + 0.42 * np.log(hours / 60)
+        + 0.52 * np.log(hours / 60)
         + 0.07 * (trial_count - 1).clip(0, 5)
-        + 0.33 * np.log(charted("bun", 22) / 22)
-        + 0.009 * (patients.age - 55)
+        + 0.38 * np.log(charted("bun", 22) / 22)
+        + 0.011 * (patients.age - 55)
         + 0.012 * (shallow_breathing - 60).clip(0, 60)
         + 0.03 * (charted("pco2_arterial", 40) - 45).clip(0)
         + sum(weight * (charted(name, typical) - typical) / step for name, (typical, step, weight) in _MEASURED.items())
