@@ -78,7 +78,7 @@ def _truth(course: Course, calendar: Calendar, risk: Risk, first_support: suppor
         "outcomes": rows(
             *extubations,
             imv_hours=course.off - episode.start,
-            hours_to_failure=course.failure - course.off,
+            hours_to_failure=only(course.failure <= calendar.now, course.failure - course.off),
             risk_without_notes=risk.without_notes,
         ),
         "support": stack(

@@ -30,8 +30,6 @@ def ventilator_notes(episode: Episode, cutoff: Array) -> tuple[pa.Table, Finding
     )
     now = first_settings(episode, stay, hour)
     airway = {name: patients.measure(name, stay, hour, now.illness) for name in SIGNALS["airway"]}
-    for name, sign in [("secretions", 1), ("cough", -1), ("swelling", 1)]:
-        airway[name] += 0.5 * sign * patients.frailty[stay]
     weaning = (episode.acuity(stay, hour) < 0.1) & ~patients.tracheostomy[stay]
     thoroughness = np.where(patients.on_ward[stay], 0.65, 0)
     findings = _documented(patients, airway, thoroughness, leak_share=0.22 * weaning)

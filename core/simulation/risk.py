@@ -11,7 +11,7 @@ from .episode import Episode
 from .notes import Findings
 from .rows import Array, latest, only, recent, sigmoid
 
-_INTERCEPT = -2.17
+_INTERCEPT = -2.13
 
 # name: (a typical value, a step from it, the log-odds of that step). What was not charted counts as typical.
 _MEASURED = {
