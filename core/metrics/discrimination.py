@@ -20,7 +20,7 @@ from .bootstrap import (
     unweighted,
 )
 from .estimates import Curve, Estimate
-from .inputs import Flags, Floats, patients
+from .inputs import Flags, Floats, binary, patients
 from .proportions import wilson_limits
 
 _PERCENTS = np.arange(101) / 100
@@ -115,10 +115,11 @@ def _difference(
     return estimate(difference(first, second), len(failed), samples, seed)
 
 
-def _false_alarms_at(sensitivity: float) -> _Measure:
+def _can_place_threshold(outcome: ArrayLike, sensitivity: float) -> bool:
+    """Whether the true threshold is unlikely to lie below every failure seen, where no sample could reach it."""
     if not 0 < sensitivity <= 1:
         raise ValueError(f"sensitivity must be above 0 and at most 1, not {sensitivity}")
-    return partial(_Ranking.false_alarms_per_100, sensitivity=sensitivity)
+    return sensitivity ** int(binary(outcome, "outcome").sum()) <= 0.05
 
 
 def auroc(outcome: ArrayLike, risk: ArrayLike) -> float:
@@ -160,9 +161,11 @@ def false_alarms(
 ) -> Estimate | None:
     """False alarms per 100 patients at the highest threshold that reaches `sensitivity`. Lower is better.
 
-    The threshold is found again in each sample, so the interval allows for not knowing it.
+    The threshold is found again in each sample, so the interval allows for not knowing it. None with too few failures
+    to place it: under 14 at 80%, under 29 at 90%, and any number at 100%.
     """
-    return _estimate(_false_alarms_at(sensitivity), outcome, risk, samples, seed)
+    measure = partial(_Ranking.false_alarms_per_100, sensitivity=sensitivity)
+    return _estimate(measure, outcome, risk, samples, seed) if _can_place_threshold(outcome, sensitivity) else None
 
 
 def false_alarms_difference(
@@ -175,7 +178,10 @@ def false_alarms_difference(
     seed: int = 0,
 ) -> Estimate | None:
     """False alarms per 100 under `risk` minus those under `baseline`: negative means that `risk` is better."""
-    return _difference(_false_alarms_at(sensitivity), outcome, risk, baseline, samples, seed)
+    if not _can_place_threshold(outcome, sensitivity):
+        return None
+    measure = partial(_Ranking.false_alarms_per_100, sensitivity=sensitivity)
+    return _difference(measure, outcome, risk, baseline, samples, seed)
 
 
 def _widened(shares: Curve, denominator: int | Floats) -> Curve:

@@ -84,3 +84,13 @@ def test_pr_band_keeps_its_width_before_the_first_false_alarm():
 
 def test_models_that_rank_alike_have_no_difference_to_estimate(cohort):
     assert metrics.auroc_difference(cohort.outcome, cohort.risk, 2 * cohort.risk) is None
+
+
+@pytest.mark.parametrize(
+    ("failures", "sensitivity", "given"),
+    [(13, 0.8, False), (14, 0.8, True), (28, 0.9, False), (29, 0.9, True), (100, 1.0, False)],
+)
+def test_a_high_sensitivity_needs_more_failures(cohort, failures, sensitivity, given):
+    outcome = np.arange(300) < failures
+    assert (metrics.false_alarms(outcome, cohort.risk, sensitivity) is not None) == given
+    assert (metrics.false_alarms_difference(outcome, cohort.risk, cohort.baseline, sensitivity) is not None) == given
