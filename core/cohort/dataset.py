@@ -1,0 +1,141 @@
+"""An export built once into everything that cohorts, models and the ward are drawn from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+from pydantic import BaseModel
+
+from ..errors import UserError
+from ..notes.schema import Reader
+from ..records.database import Records
+from ..records.dates import DateOrder
+from ..records.export import Export
+from ..records.ingest import ingest
+from ..records.quality import Inventory, Problem
+from .diagnoses import store_conditions
+from .episodes import SLIP_MINUTES, store_runs
+from .features import compute_features
+from .observations import store_readings
+from .outcomes import stay_histories
+from .predictors import PREDICTORS
+from .trials import TRIAL_PRESSURE_LIMIT, store_derived_trials
+
+OnStep = Callable[[str, int, int], None]
+"""Called with the name of a step, and how much of it is done out of how much (0 if that is not known)."""
+
+
+class Manifest(BaseModel):
+    inventory: Inventory
+    fingerprint: str
+    timezone: str
+    reader: str
+    notes_read: int
+    notes_failed: int
+    absent_predictors: list[str]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A finished build. Its files never change."""
+
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> "Dataset":
+        return cls(folder, Manifest.model_validate_json((folder / "manifest.json").read_bytes()))
+
+    @property
+    def records(self) -> Records:
+        return Records(self.folder)
+
+    @property
+    def simulated(self) -> bool:
+        return self.manifest.inventory.simulated
+
+    @property
+    def end(self) -> datetime:
+        """The first whole minute after the last row, when every row is known."""
+        return self.manifest.inventory.end.replace(second=0, microsecond=0) + timedelta(minutes=1)
+
+    @cached_property
+    def stays(self) -> pd.DataFrame:
+        """One row per ventilated stay: its history and its features at extubation. Shared, so never change it."""
+        return pd.read_parquet(self.records.path("ventilated_stays"))
+
+    def features(self, moments: pd.DataFrame, entries: pd.DataFrame | None = None) -> pd.DataFrame:
+        return compute_features(self.records, self.manifest.inventory, moments, entries)
+
+
+def build_dataset(
+    export: Export,
+    folder: Path,
+    reader: Reader,
+    *,
+    timezone: str = "UTC",
+    date_order: DateOrder | None = None,
+    doses: Path | None = None,
+    on_step: OnStep = lambda *_: None,
+) -> Dataset:
+    """Check the export, read its notes and compute every stay's features, into the empty `folder`."""
+    records = Records(folder)
+    on_step("Checking the tables", 0, 0)
+    inventory = ingest(export, records, timezone, date_order, doses)
+    slips = store_runs(records)
+    histories = stay_histories(records, inventory.end)
+    if histories.empty:
+        raise UserError(
+            f"The cohort is empty: no row of {export.files['respiratory_support'].name} has the device_category IMV, "
+            "so nobody in this export was ventilated."
+        )
+    on_step("Reading notes", 0, 0)
+    notes, failed = store_readings(records, reader, lambda done, total: on_step("Reading notes", done, total))
+    on_step("Computing features", 0, 0)
+    store_conditions(records)
+    store_derived_trials(records)
+    moments = histories.dropna(subset="feature_time").rename(columns={"feature_time": "time"})
+    features = compute_features(records, inventory, moments)
+    flags = dict.fromkeys(features.select_dtypes(bool), "boolean")
+    histories.join(features.astype(flags)).to_parquet(records.path("ventilated_stays"))
+    inventory.problems += _problems(inventory, slips, failed)
+    manifest = Manifest(
+        inventory=inventory,
+        fingerprint=export.fingerprint(),
+        timezone=timezone,
+        reader=reader.identity,
+        notes_read=notes,
+        notes_failed=failed,
+        absent_predictors=[
+            name
+            for name in PREDICTORS
+            if len(features) and features.get(f"{name}_with_bill", features[name]).isna().all()
+        ],
+    )
+    (folder / "manifest.json").write_text(manifest.model_dump_json(), encoding="utf-8")
+    return Dataset(folder, manifest)
+
+
+def _problems(inventory: Inventory, slips: int, failed_notes: int) -> list[Problem]:
+    problems = [
+        Problem(
+            table="respiratory_support",
+            what=f"back on the ventilator within {SLIP_MINUTES} minutes",
+            effect="Taken as a charting slip, and bridged.",
+            rows=slips,
+        ),
+        Problem(
+            table="notes",
+            what="the reader failed",
+            effect="Their findings are unknown. Build again to retry them.",
+            rows=failed_notes,
+            severity="warning",
+        ),
+    ]
+    if inventory.first_charted_trial is None:
+        effect = f"Derived from runs of T-piece, or of pressure support and PEEP both at most {TRIAL_PRESSURE_LIMIT}."
+        problems.append(Problem(table="patient_assessments", what="no charted breathing trials", effect=effect))
+    return [problem for problem in problems if problem.rows != 0]

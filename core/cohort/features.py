@@ -1,0 +1,206 @@
+"""The one feature engine. It is keyed on (stay, time), and sees only what was known before that time."""
+
+import numpy as np
+import pandas as pd
+
+from ..records.database import Connection, Records, literals
+from ..records.quality import Inventory
+from ..records.vocabulary import MEASURES
+from .criteria import MAX_CARRY_HOURS, Criteria
+from .diagnoses import CONDITIONS
+from .observations import NOTE_HOURS, OBSERVATIONS, UNREAD
+from .predictors import MEASURED, NOTE_CODES
+
+WINDOW_HOURS = 4
+_BODY_SIZE = ("height_cm", "weight_kg")
+_DOSE_GROUPS = ("opioid", "benzodiazepine", "vasopressor", "crystalloid", "propofol")
+_TABLES = (
+    *("stays", "measurements", "respiratory", "trials", "derived_trials", "doses"),
+    *("conditions", "observations", "code_status", "locations"),
+)
+ENTRY_COLUMNS = {"stay": "int32", "note": "int64", "time": "datetime64[us]", "name": "str", "level": "str"}
+
+# Decimals add up exactly, so the order of rows cannot change a mean.
+_MEASURED = f"""
+WITH instants AS (
+    SELECT moment, t, name, time, sum(value::DECIMAL(18, 6)) AS total, count(*) AS n
+    FROM moments JOIN measurements USING (stay)
+    WHERE time < t AND (time >= t - INTERVAL {MAX_CARRY_HOURS} HOUR OR name IN ({literals(_BODY_SIZE)}))
+    GROUP BY ALL
+)
+SELECT moment, name, round(arg_max(total / n, time), 9) AS latest, min(hours(time, t)) AS age_hours,
+    coalesce(round(sum(total) FILTER (time >= t - INTERVAL {WINDOW_HOURS} HOUR)
+        / sum(n) FILTER (time >= t - INTERVAL {WINDOW_HOURS} HOUR), 9), latest) AS value
+FROM instants GROUP BY moment, name
+"""
+
+_DOSED = f"""
+WITH given AS (
+    SELECT moment, drug_group, amount / CASE WHEN per_kg THEN 1 ELSE weight END AS each_kg,
+        CASE WHEN is_rate THEN hours(greatest(time, t - INTERVAL {WINDOW_HOURS} HOUR), least(until, t)) ELSE 1 END AS span,
+        is_rate AND coalesce(until >= t, true) AS running
+    FROM moments JOIN weights USING (moment) JOIN doses USING (stay)
+    WHERE time < t AND coalesce(until >= t - INTERVAL {WINDOW_HOURS} HOUR, true) AND span > 0
+)
+SELECT moment, drug_group AS name,
+    CASE WHEN count(each_kg) = count(*) THEN sum((each_kg * span)::DECIMAL(38, 12))::DOUBLE END AS total,
+    coalesce(sum(each_kg::DECIMAL(38, 12)) FILTER (running)::DOUBLE, 0) AS known_rate,
+    count(*) FILTER (running AND each_kg IS NULL) AS unknown_rates
+FROM given GROUP BY moment, drug_group
+"""
+
+_DIAGNOSED = """
+SELECT moment, condition AS name, bool_or(NOT own_bill)::INT AS at_bedside, 1 AS with_bill
+FROM moments JOIN conditions USING (stay) WHERE time < t GROUP BY ALL
+"""
+
+# A clinician's entry counts from the very time it is made for.
+_OBSERVED = f"""
+SELECT moment, name, arg_max_null(level, (time, known_from, abs(note))) AS level,
+    arg_max(note, (time, known_from, abs(note))) AS note
+FROM moments JOIN (
+    FROM observations UNION ALL BY NAME SELECT *, time - INTERVAL 1 MICROSECOND AS known_from FROM entries) USING (stay)
+WHERE time >= t - INTERVAL {NOTE_HOURS} HOUR AND known_from < t AND coalesce(t <= known_until, true)
+GROUP BY moment, name
+"""
+
+_FACTS = f"""
+WITH charted AS (
+    SELECT moment, greatest(count(passed), count(*) - count(passed)) AS trials, count(*) FILTER (NOT passed) AS failures,
+        max(time) AS latest, arg_max_null(passed, time) AS passed
+    FROM moments JOIN trials USING (stay) WHERE time < t GROUP BY moment
+), derived AS (
+    SELECT moment, count(*) FILTER (starts_trial) AS trials, max(time) FILTER (starts_trial) AS latest
+    FROM moments JOIN derived_trials USING (stay) WHERE time < t GROUP BY moment
+), airway AS (
+    SELECT moment, bool_or(tracheostomy OR device IS NOT DISTINCT FROM 'trach_collar') AS tracheostomy, max(time) AS latest,
+        arg_max(mode, (time, mode)) FILTER (time >= t - INTERVAL {MAX_CARRY_HOURS} HOUR) AS mode
+    FROM moments JOIN respiratory USING (stay) WHERE time < t GROUP BY moment
+), wishes AS (
+    SELECT moment, arg_max(status, (time, limited, status)) AS status, arg_max(limited, (time, limited)) AS limited
+    FROM moments JOIN code_status USING (stay) WHERE time <= t GROUP BY moment
+), places AS (
+    SELECT moment, arg_max(unit, (time, unit)) AS unit FROM moments JOIN locations USING (stay) WHERE time < t GROUP BY moment
+), written AS (
+    SELECT moment, count(*) AS notes FROM moments JOIN readings USING (stay)
+    WHERE time >= t - INTERVAL {NOTE_HOURS} HOUR AND known_from < t AND coalesce(t <= known_until, true) GROUP BY moment
+)
+SELECT hours(imv_start, t) AS hours_ventilated, (age > 60)::DOUBLE AS age_over_60, (sex = 'Male')::DOUBLE AS male,
+    coalesce($first_charted_trial::TIMESTAMP < t, false) AS trials_are_charted,
+    (CASE WHEN trials_are_charted THEN coalesce(charted.trials, 0) ELSE derived.trials END)::DOUBLE AS breathing_trials,
+    (CASE WHEN trials_are_charted THEN coalesce(failures, 0) END)::DOUBLE AS failed_trials,
+    hours(CASE WHEN trials_are_charted THEN charted.latest ELSE derived.latest END, t) AS last_trial_age_hours,
+    passed::DOUBLE AS last_trial_passed, coalesce(tracheostomy, false) AS tracheostomy_so_far, mode,
+    hours(airway.latest, t) AS respiratory_age_hours, status AS code_status, coalesce(limited, false) AS limited_care,
+    unit, coalesce(notes, 0) AS recent_notes
+FROM moments JOIN stays USING (stay) LEFT JOIN charted USING (moment) LEFT JOIN derived USING (moment)
+LEFT JOIN airway USING (moment) LEFT JOIN wishes USING (moment) LEFT JOIN places USING (moment)
+LEFT JOIN written USING (moment)
+ORDER BY moment
+"""
+
+Columns = dict[str, np.ndarray | pd.Series]
+
+
+def compute_features(
+    records: Records, inventory: Inventory, moments: pd.DataFrame, entries: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """A row of features for each row of `moments` (`stay, time, imv_start`), under the same index.
+
+    Beside the predictors come `<measure>_latest` and `<measure>_age_hours`, `<observation>_level` and
+    `<observation>_note` (negative for one of the `entries`), `<condition>_with_bill`, and facts for the bedside.
+    `features_under` then applies the two criteria that bear on features.
+    """
+    keys = moments[["stay", "time", "imv_start"]].rename(columns={"time": "t"}).assign(moment=range(len(moments)))
+    stays = keys["stay"].unique()
+    with records.open(*_TABLES, "readings", stays=stays.tolist() if len(stays) <= 500 else None) as connection:
+        connection.register("moments", keys)
+        connection.register(
+            "entries", pd.DataFrame(entries, columns=list(ENTRY_COLUMNS)).astype(ENTRY_COLUMNS)
+        )
+        facts = connection.execute(_FACTS, {"first_charted_trial": inventory.first_charted_trial}).df()
+        columns = _measured(connection, len(keys))
+        connection.register("weights", pd.DataFrame({"moment": keys["moment"].to_numpy(), "weight": columns["weight_kg"]}))
+        columns |= _dosed(connection, len(keys), inventory)
+        columns |= _diagnosed(connection, len(keys))
+        columns |= _observed(connection, len(keys), inventory)
+    return pd.concat([facts, pd.DataFrame(columns)], axis="columns").set_axis(moments.index)
+
+
+def features_under(features: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
+    """The features with no value older than the criteria carry, and with the diagnoses that they allow."""
+    changes = {}
+    if criteria.carry_hours < MAX_CARRY_HOURS:
+        oldest = max(criteria.carry_hours, WINDOW_HOURS)
+        changes |= {name: features[name].where(features[f"{name}_age_hours"] <= oldest) for name in MEASURED}
+    if criteria.admission_codes:
+        changes |= {name: features[f"{name}_with_bill"] for name in CONDITIONS}
+    return pd.concat([features.drop(columns=list(changes)), pd.DataFrame(changes, features.index)], axis="columns")
+
+
+def _spread(long: pd.DataFrame, column: str, names: tuple[str, ...], size: int, blank: float | None) -> dict[str, np.ndarray]:
+    """One array per name, with a place for every moment."""
+    wide = np.full((len(names), size), blank, dtype=object if blank is None else float)
+    position = pd.Index(names).get_indexer(long["name"])
+    wanted = position >= 0
+    wide[position[wanted], long["moment"].to_numpy()[wanted]] = long[column].to_numpy()[wanted]
+    return dict(zip(names, wide, strict=True))
+
+
+def _measured(connection: Connection, size: int) -> Columns:
+    long = connection.execute(_MEASURED).df()
+    value, latest, age = (_spread(long, kind, tuple(MEASURES), size, np.nan) for kind in ("value", "latest", "age_hours"))
+    unreported = np.isnan(value["anion_gap"])
+    for values in (value, latest):
+        gap = np.round(values["sodium"] - values["chloride"] - values["bicarbonate"], 9)
+        values["anion_gap"] = np.where(unreported, gap, values["anion_gap"])
+    oldest = np.max([age["sodium"], age["chloride"], age["bicarbonate"]], axis=0)
+    age["anion_gap"] = np.where(unreported, oldest, age["anion_gap"])
+    return {
+        **value,
+        **{f"{name}_latest": column for name, column in latest.items()},
+        **{f"{name}_age_hours": column for name, column in age.items()},
+    }
+
+
+def _dosed(connection: Connection, size: int, inventory: Inventory) -> Columns:
+    long = connection.execute(_DOSED).df()
+    infusions = inventory.has_rows("medication_admin_continuous")
+    none_given = 0 if infusions or inventory.has_rows("medication_admin_intermittent") else np.nan
+    total = _spread(long, "total", _DOSE_GROUPS, size, none_given)
+    total["vasopressor"] = total["vasopressor"] / (WINDOW_HOURS * 60)
+    rate, unknown = (
+        _spread(long, kind, ("vasopressor",), size, 0)["vasopressor"] for kind in ("known_rate", "unknown_rates")
+    )
+    return {
+        **{f"{group}_dose": np.round(column, 9) for group, column in total.items()},
+        **_spread(long.assign(given=1), "given", ("paralytic",), size, none_given),
+        "vasopressor_rate": np.round(rate / 60, 9),
+        "vasopressor_rate_is_whole": (unknown == 0) & infusions,
+    }
+
+
+def _diagnosed(connection: Connection, size: int) -> Columns:
+    """With no usable code at all, conditions are unknown rather than absent."""
+    long = connection.execute(_DIAGNOSED).df()
+    columns: Columns = {}
+    for kind, suffix in (("at_bedside", ""), ("with_bill", "_with_bill")):
+        found = _spread(long, kind, (*CONDITIONS, "other"), size, 0)
+        coded = np.any(list(found.values()), axis=0)
+        columns |= {name + suffix: np.where(coded, found[name], np.nan) for name in CONDITIONS}
+    return columns
+
+
+def _observed(connection: Connection, size: int, inventory: Inventory) -> Columns:
+    """Table 3's 0 for "not documented" holds only if there are notes, and every recent one could be read."""
+    long = connection.execute(_OBSERVED).df()
+    found = _spread(long, "level", (*OBSERVATIONS, UNREAD), size, None)
+    levels = {name: pd.Series(column, dtype="str") for name, column in found.items()}
+    unread = levels.pop(UNREAD).notna()
+    undocumented = pd.Series(np.where(unread | (not inventory.has_notes), np.nan, 0))
+    return {
+        **{name: levels[name].map(codes).astype(float).fillna(undocumented) for name, codes in NOTE_CODES.items()},
+        **{f"{name}_level": column for name, column in levels.items()},
+        **{f"{name}_note": column for name, column in _spread(long, "note", OBSERVATIONS, size, np.nan).items()},
+        "has_unread_note": unread,
+    }

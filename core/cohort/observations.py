@@ -1,0 +1,88 @@
+"""Note readings and bedside entries as timed observations, which the feature engine looks back over."""
+
+import json
+from collections.abc import Mapping
+
+import pandas as pd
+
+from ..notes.schema import FINDINGS, OnProgress, Reader
+from ..records.database import Records
+
+NOTE_HOURS = 12
+UNREAD = "unread"
+"""The observation that a note could not be read."""
+
+# Thick or thin, and weak or strong, answer one question, so a later note replaces either. In one note the worse wins.
+_PAIRED = {
+    "sputum_thin": ("sputum_consistency", "thin"),
+    "sputum_thick": ("sputum_consistency", "thick"),
+    "cough_strong": ("cough_strength", "strong"),
+    "cough_weak": ("cough_strength", "weak"),
+}
+_DETAILS = {
+    "sputum_presence": ("sputum_consistency", "sputum_quantity", "sputum_color"),
+    "cough_presence": ("cough_strength", "cough_induced", "cough_spontaneous"),
+    "suction_presence": ("suction_oral", "suction_endotracheal"),
+}
+
+
+def observation_of(finding: str, value: str) -> tuple[str, str]:
+    """The observation and level that a note's finding gives."""
+    return _PAIRED.get(finding, (finding, value))
+
+
+PHRASES = {
+    observation_of(name, value): phrase for name, finding in FINDINGS.items() for value, phrase in finding.phrases.items()
+}
+CATEGORY_OF = {observation_of(name, "")[0]: finding.category for name, finding in FINDINGS.items()}
+OBSERVATIONS = tuple(CATEGORY_OF)
+
+
+def with_implied(levels: Mapping[str, str | None]) -> dict[str, str | None]:
+    """A detail implies presence, and "no cough" or "no secretions" clears the details that an earlier note gave."""
+    implied = dict(levels)
+    for presence, details in _DETAILS.items():
+        if any(levels.get(detail) for detail in details):
+            implied[presence] = "yes"
+        elif presence in levels and levels[presence] != "yes":
+            implied |= dict.fromkeys(details)
+    return implied
+
+
+def _levels(labels: Mapping[str, str]) -> dict[str, str | None]:
+    ordered = [name for name in (*FINDINGS, *_PAIRED) if name in labels]
+    return with_implied(dict(observation_of(name, labels[name]) for name in ordered))
+
+
+def store_readings(records: Records, reader: Reader, on_progress: OnProgress | None = None) -> tuple[int, int]:
+    """Read the notes that a feature could use, and store `readings` and `observations`.
+
+    Returns how many notes there were, and how many of them failed.
+    """
+    with records.open("notes", "runs") as connection:
+        notes = connection.execute(f"""
+            SELECT note, text FROM notes SEMI JOIN runs ON runs.stay = notes.stay
+                AND notes.time >= runs.time - INTERVAL {NOTE_HOURS} HOUR AND coalesce(notes.time < runs.until, true)
+            ORDER BY note""").fetchall()
+    readings = reader.read([text for _, text in notes], on_progress) if notes else []
+    numbered = [(note, reading) for (note, _), reading in zip(notes, readings, strict=True)]
+    read = pd.DataFrame(
+        [(note, r.status, r.problem, json.dumps(r.labels), json.dumps(r.spans)) for note, r in numbered],
+        columns=["note", "status", "problem", "labels", "spans"],
+        dtype="str",
+    ).astype({"note": int})
+    seen = pd.DataFrame(
+        [
+            (note, name, level)
+            for note, reading in numbered
+            for name, level in (_levels(reading.labels) if reading.status == "ok" else {UNREAD: "yes"}).items()
+        ],
+        columns=["note", "name", "level"],
+        dtype="str",
+    ).astype({"note": int})
+    with records.open("notes") as connection:
+        connection.register("read", read)
+        connection.register("seen", seen)
+        records.write(connection, "readings", "SELECT * EXCLUDE (text) FROM notes JOIN read USING (note)")
+        records.write(connection, "observations", "SELECT * EXCLUDE (text) FROM notes JOIN seen USING (note)")
+    return len(readings), sum(reading.status == "failed" for reading in readings)

@@ -1,0 +1,81 @@
+"""Each ventilated stay's first episode and what followed it, in a form that any criteria can label."""
+
+from datetime import datetime
+
+import pandas as pd
+
+from ..records.database import Records
+from ..records.split import assign_split
+from .episodes import IS_ON
+
+PROCEDURE_HOURS = 24
+
+_HISTORIES = f"""
+WITH episodes AS (
+    SELECT stay, episode, imv_start, arg_max_null(until, time) AS imv_end FROM runs GROUP BY stay, episode, imv_start
+), firsts AS (
+    SELECT stays.*, imv_start,
+        CASE WHEN coalesce(imv_end < least(death, discharge), true) THEN imv_end END AS extubation_time
+    FROM episodes JOIN stays USING (stay) WHERE episode = 1
+), charting AS (
+    SELECT stay,
+        bool_or((tracheostomy OR device IS NOT DISTINCT FROM 'trach_collar') AND coalesce(time <= extubation_time, true))
+            AS has_tracheostomy,
+        max(time) FILTER (time < extubation_time
+            AND ({IS_ON} OR (device IS NULL AND (mode IS NOT NULL OR peep_set IS NOT NULL)))) AS last_ventilation
+    FROM respiratory JOIN firsts USING (stay) GROUP BY stay
+), sizes AS (
+    SELECT stay, bool_or(name = 'height_cm') AS has_height, bool_or(name = 'weight_kg') AS has_weight
+    FROM measurements WHERE name IN ('height_cm', 'weight_kg') GROUP BY stay
+), starts AS (
+    SELECT episodes.stay, episode, patient_id, imv_start, imv_end,
+        arg_max(hospital, (time, hospital)) AS hospital,
+        coalesce(arg_max(category = 'procedural' AND coalesce(imv_start <= until, true), (time, category = 'procedural'))
+            AND imv_end <= imv_start + INTERVAL {PROCEDURE_HOURS} HOUR, false) AS for_procedure
+    FROM episodes JOIN stays USING (stay)
+    LEFT JOIN locations ON locations.stay = episodes.stay AND time <= imv_start
+    GROUP BY episodes.stay, episode, patient_id, imv_start, imv_end
+), returns AS (
+    SELECT firsts.stay, min(starts.imv_start) AS returned,
+        min(starts.imv_start) FILTER (NOT for_procedure) AS returned_unplanned
+    FROM firsts JOIN starts USING (patient_id) WHERE starts.imv_start > extubation_time GROUP BY firsts.stay
+), departures AS (
+    SELECT firsts.stay, min(stays.discharge) FILTER (stays.discharge_category = 'hospice') AS to_hospice,
+        min(stays.discharge) FILTER (stays.discharge_category = 'acute_care_hosp') AS to_other_hospital
+    FROM firsts JOIN stays USING (patient_id) WHERE stays.discharge > extubation_time GROUP BY firsts.stay
+), limits AS (
+    SELECT stay, arg_max(limited, (time, limited)) FILTER (time <= extubation_time) AS limited_at_extubation,
+        min(time) FILTER (limited AND time > extubation_time) AS limited_later
+    FROM code_status JOIN firsts USING (stay) GROUP BY stay
+)
+SELECT stay, hospitalization_id, patient_id, admission, imv_start, extubation_time, age, sex, race_ethnicity,
+    coalesce(starts.hospital, (SELECT arg_min(hospital, (time, hospital)) FROM locations WHERE locations.stay = firsts.stay))
+        AS hospital,
+    CASE WHEN extubation_time IS NOT NULL THEN least(extubation_time, last_ventilation + INTERVAL 1 HOUR) END
+        AS feature_time,
+    hours(imv_start, extubation_time) AS imv_hours, has_tracheostomy,
+    coalesce(has_height, false) AS has_height, coalesce(has_weight, false) AS has_weight,
+    coalesce(limited_at_extubation, false) AS limited_at_extubation,
+    hours(extubation_time, limited_later) AS hours_to_limited_care,
+    hours(extubation_time, returned) AS hours_to_return,
+    hours(extubation_time, returned_unplanned) AS hours_to_unplanned_return,
+    hours(extubation_time, death) AS hours_to_death,
+    hours(extubation_time, to_hospice) AS hours_to_hospice,
+    hours(extubation_time, to_other_hospital) AS hours_to_transfer,
+    hours(extubation_time, discharge) AS hours_to_discharge,
+    hours(extubation_time, $end::TIMESTAMP) AS hours_to_data_end
+FROM firsts JOIN charting USING (stay) JOIN starts USING (stay, patient_id, imv_start) LEFT JOIN sizes USING (stay)
+LEFT JOIN returns USING (stay) LEFT JOIN departures USING (stay) LEFT JOIN limits USING (stay)
+ORDER BY imv_start, stay
+"""
+
+
+def stay_histories(records: Records, data_end: datetime) -> pd.DataFrame:
+    """One row per ventilated stay, earliest first. Each `hours_to_` column counts from extubation.
+
+    `feature_time` stops an hour after the last sign of ventilation, because the off row is often charted late and
+    what is written in between gives the outcome away.
+    """
+    with records.open("runs", "stays", "respiratory", "measurements", "locations", "code_status") as connection:
+        histories = connection.execute(_HISTORIES, {"end": data_end}).df()
+    return histories.join(assign_split(histories["patient_id"]))

@@ -1,0 +1,74 @@
+"""The predictors of Chaiken et al., appendix E: baseline (B), medication (M) and notes (N)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..records.vocabulary import MEASURES, Measure
+from ..resources import asset_table
+
+Group = Literal["B", "M", "N"]
+Kind = Literal["measured", "counted", "diagnosis", "flag", "note"]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    group: Group
+    kind: Kind
+    measure: Measure
+
+    @property
+    def label(self) -> str:
+        return self.measure.label
+
+
+MEASURED = (
+    *("map", "heart_rate", "respiratory_rate", "spo2", "temp_c"),
+    *(name for name, measure in MEASURES.items() if measure.table == "labs"),
+    *("fio2_set", "flow_rate_set", "minute_vent_obs", "plateau_pressure_obs", "peak_inspiratory_pressure_obs"),
+    *("auto_peep", "tidal_volume_obs"),
+)
+DIAGNOSES = tuple(asset_table("diagnoses")["predictors"])
+_DOSES = {
+    "opioid_dose": Measure("Opioid", "mg/kg oral morphine in 4 h", decimals=2),
+    "benzodiazepine_dose": Measure("Benzodiazepine", "mg/kg diazepam in 4 h", decimals=2),
+    "vasopressor_dose": Measure("Vasopressor", "mcg/kg/min norepinephrine", decimals=2),
+    "crystalloid_dose": Measure("Crystalloid", "mL/kg in 4 h", decimals=1),
+    "propofol_dose": Measure("Propofol", "mg/kg in 4 h", decimals=1),
+}
+
+NOTE_CODES: dict[str, dict[str, int]] = {
+    "sputum_presence": {"yes": 1, "no": 0},
+    "sputum_consistency": {"thick": 1, "thin": -1},
+    "sputum_quantity": {"low": 1, "medium": 2, "high": 3},
+    "sputum_color": {"non_pathological": 0, "pathological": 1},
+    "cough_presence": {"yes": 1, "no": -1},
+    "cough_strength": {"strong": 1, "weak": -1},
+    "cough_induced": {"yes": 1},
+    "cuff_leak": {"yes": 1, "no": 0},
+    "breath_sounds": {"normal": 0, "abnormal": 1},
+}
+"""The paper's table 3. Not documented is 0."""
+_NOTE_LABELS = (
+    *("Secretions present", "Thickness of secretions", "Amount of secretions", "Discoloured secretions"),
+    *("Cough present", "Cough strength", "Cough with suction", "Cuff leak present", "Abnormal breath sounds"),
+)
+
+PREDICTORS: dict[str, Predictor] = {
+    **{name: Predictor("B", "measured", MEASURES[name]) for name in MEASURED},
+    "hours_ventilated": Predictor("B", "counted", Measure("Time ventilated", "h")),
+    "breathing_trials": Predictor("B", "counted", Measure("Breathing trials", "")),
+    **{
+        name: Predictor("B", "diagnosis", Measure(codes["label"], ""))
+        for name, codes in asset_table("diagnoses")["predictors"].items()
+    },
+    "age_over_60": Predictor("B", "flag", Measure("Age over 60", "")),
+    "male": Predictor("B", "flag", Measure("Male sex", "")),
+    **{name: Predictor("M", "counted", measure) for name, measure in _DOSES.items()},
+    "paralytic": Predictor("M", "flag", Measure("Paralytic in the last 4 h", "")),
+    **{name: Predictor("N", "note", Measure(label, "")) for name, label in zip(NOTE_CODES, _NOTE_LABELS, strict=True)},
+}
+
+
+def predictor_names(groups: str = "BMN") -> list[str]:
+    """The predictors of some groups, such as "BN"."""
+    return [name for name, predictor in PREDICTORS.items() if predictor.group in groups.upper()]

@@ -1,0 +1,87 @@
+"""Where patients were, their code status, diagnoses and notes, as queries over the staged tables."""
+
+from .quality import Checks
+from .vocabulary import category, count_unknown
+
+LOCATIONS = f"""
+SELECT DISTINCT stay, in_dttm AS time, out_dttm AS until, nullif(stripped(hospital_id), '') AS hospital,
+    coalesce(nullif(stripped(location_name), ''), replace(nullif(stripped(location_type), ''), '_', ' '),
+        upper(location_category)) AS unit,
+    {category("location", "location_category")} AS category
+FROM adt
+"""
+
+CODE_STATUS = f"""
+SELECT DISTINCT stay, start_dttm AS time, {category("code_status", "code_status_category")} AS status,
+    status NOT IN ('Full code', 'Other') AS limited
+FROM raw_code_status JOIN stays USING (patient_id)
+WHERE start_dttm >= admission AND status IS NOT NULL
+"""
+
+ROSTER = """
+SELECT stay, nullif(stripped(name), '') AS name, nullif(stripped(mrn), '') AS mrn, nullif(stripped(bed), '') AS bed
+FROM roster JOIN admissions USING (stay, hospitalization_id)
+QUALIFY row_number() OVER (PARTITION BY stay ORDER BY admission DESC, name, mrn, bed) = 1
+"""
+
+# `time` is when a code may first be used for a ventilated stay, and `own_bill` marks a code from that stay's own bill.
+# An encounter diagnosis is often dated back to the admission, so it is treated as a billing code.
+DIAGNOSES = r"""
+WITH coded AS (
+    SELECT admissions.patient_id, admissions.stay AS billed_stay, admission AS time, poa_present, diagnosis_code,
+        diagnosis_code_format
+    FROM hospital_diagnosis JOIN admissions USING (hospitalization_id)
+    UNION ALL
+    SELECT listed.patient_id, CASE WHEN source_type = 'encounterdx' THEN stay END, start_dttm, false, diagnosis_code,
+        diagnosis_code_format
+    FROM raw_patient_diagnosis AS listed LEFT JOIN admissions USING (hospitalization_id)
+    WHERE start_dttm IS NOT NULL
+)
+SELECT DISTINCT stay, time, coalesce(billed_stay = stay, false) AS own_bill, upper(spelling(diagnosis_code)) AS code,
+    CASE WHEN diagnosis_code_format LIKE '%10%' THEN 10 WHEN diagnosis_code_format LIKE '%9%' THEN 9
+        WHEN regexp_matches(code, '^(\d|V)') THEN 9 ELSE 10 END AS version
+FROM coded JOIN stays USING (patient_id)
+WHERE code <> '' AND (billed_stay IS NULL OR billed_stay < stay OR (billed_stay = stay AND poa_present))
+    AND stay IN (SELECT stay FROM respiratory WHERE device IN ('imv', 't_piece'))
+"""
+
+_THERAPY = r"(?i)resp(iratory)?[\W_]*(therap|care|tech|pract|physio)|(^|[\W_])(rt|rcp)($|[\W_])"
+_IS_THERAPY_NOTE = f"""(
+    regexp_matches(concat(note_type, ' | ', note_author_specialty), '{_THERAPY}')
+    OR (note_type_category IS NOT DISTINCT FROM 'therapynote'
+        AND regexp_matches(concat(note_type, ' ', note_author_specialty), '(?i)resp|ventilat')))"""
+
+# A revision stands from `known_from` until `known_until`; `time` is when the note was first written.
+NOTES = f"""
+WITH revisions AS (
+    SELECT DISTINCT stay, hospitalization_id, note_id, revision_id, creation_dttm, note_text AS text,
+        greatest(creation_dttm, revision_dttm) AS known_from
+    FROM clinical_notes_facts JOIN clinical_notes_text USING (stay, hospitalization_id, note_id, revision_id)
+    WHERE {_IS_THERAPY_NOTE}
+), written AS (
+    SELECT stay, min(creation_dttm) OVER each_note AS time, known_from, lead(known_from) OVER each_note AS known_until, text
+    FROM revisions
+    WINDOW each_note AS (
+        PARTITION BY hospitalization_id, note_id ORDER BY known_from, try_cast(revision_id AS DOUBLE), revision_id, text)
+    UNION
+    SELECT stay, recorded_dttm, recorded_dttm, NULL, text FROM notes
+)
+SELECT row_number() OVER (ORDER BY stay, time, known_from, text, known_until)::INT AS note, *
+FROM written WHERE stripped(text) <> ''
+"""
+
+
+def count_context_problems(checks: Checks) -> None:
+    count_unknown(checks, "adt", "location_category", "location", "Taken as not a procedure area.", "note")
+    count_unknown(checks, "code_status", "code_status_category", "code_status", "Left out.", "warning")
+    for table in ("code_status", "patient_diagnosis"):
+        checks.count(table, f"raw_{table} WHERE start_dttm IS NULL", "no start_dttm", "Left out.", "warning")
+        strays = f"raw_{table} ANTI JOIN stays USING (patient_id)"
+        checks.count(table, strays, "patient_id has no hospitalization", "Left out.", "warning")
+    table = "clinical_notes_facts"
+    checks.count_by(
+        table, f"{table} WHERE NOT {_IS_THERAPY_NOTE}", "note_type", "not respiratory-therapy notes", "Left out."
+    )
+    keys = "hospitalization_id, note_id, revision_id"
+    textless = f"{table} ANTI JOIN clinical_notes_text USING ({keys}) WHERE {_IS_THERAPY_NOTE}"
+    checks.count(table, textless, "no text in clinical_notes_text", "Left out.", "warning")

@@ -1,0 +1,145 @@
+"""The CLIF tables and columns that offvent reads."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["id", "text", "category", "time", "number", "flag"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`needed` columns must be there if the table is. `cost` is what is lost without it: None if it is required."""
+
+    needed: dict[str, Kind]
+    optional: dict[str, Kind]
+    cost: str | None
+
+    @property
+    def columns(self) -> dict[str, Kind]:
+        return self.needed | self.optional
+
+
+VENTILATOR_COLUMNS = (
+    "fio2_set",
+    "peep_set",
+    "peep_obs",
+    "pressure_support_set",
+    "flow_rate_set",
+    "minute_vent_obs",
+    "plateau_pressure_obs",
+    "peak_inspiratory_pressure_obs",
+    "tidal_volume_obs",
+    "resp_rate_obs",
+)
+_CHARTED: dict[str, Kind] = {"hospitalization_id": "id", "recorded_dttm": "time"}
+_DOSE: dict[str, Kind] = {
+    "hospitalization_id": "id",
+    "admin_dttm": "time",
+    "med_category": "category",
+    "med_dose": "number",
+    "med_dose_unit": "text",
+}
+_DOSE_DETAIL: dict[str, Kind] = {
+    "med_order_id": "id",
+    "med_route_category": "category",
+    "mar_action_category": "category",
+    "mar_action_group": "category",
+}
+_REVISION: dict[str, Kind] = {"hospitalization_id": "id", "note_id": "id", "revision_id": "id"}
+_NO_NOTES = "Cough, secretions, cuff leak and breath sounds are known only when entered at the bedside."
+
+TABLES = {
+    "patient": Table(
+        {"patient_id": "id"},
+        {
+            "sex_category": "category",
+            "race_category": "category",
+            "ethnicity_category": "category",
+            "birth_date": "time",
+            "death_dttm": "time",
+        },
+        None,
+    ),
+    "hospitalization": Table(
+        {
+            "hospitalization_id": "id",
+            "patient_id": "id",
+            "admission_dttm": "time",
+            "discharge_dttm": "time",
+            "discharge_category": "category",
+        },
+        {"age_at_admission": "number", "is_simulated": "flag"},
+        None,
+    ),
+    "respiratory_support": Table(
+        _CHARTED | {"device_category": "category"},
+        {"mode_category": "category", "tracheostomy": "flag", **dict.fromkeys(VENTILATOR_COLUMNS, "number")},
+        None,
+    ),
+    "vitals": Table(
+        _CHARTED | {"vital_category": "category", "vital_value": "number"},
+        {},
+        "No vital signs, height or weight: both presets then exclude every stay.",
+    ),
+    "labs": Table(
+        {
+            "hospitalization_id": "id",
+            "lab_result_dttm": "time",
+            "lab_category": "category",
+            "lab_value_numeric": "number",
+        },
+        {"reference_unit": "text", "lab_specimen_category": "category"},
+        "No laboratory predictors, such as urea nitrogen and haemoglobin.",
+    ),
+    "adt": Table(
+        {"hospitalization_id": "id", "in_dttm": "time", "location_category": "category"},
+        {"out_dttm": "time", "hospital_id": "text", "location_name": "text", "location_type": "text"},
+        "No units or hospitals, and a return to the ventilator for a procedure counts as failure.",
+    ),
+    "code_status": Table(
+        {"patient_id": "id", "start_dttm": "time", "code_status_category": "category"},
+        {},
+        "Patients extubated for comfort care cannot be told apart, so they count as failures.",
+    ),
+    "hospital_diagnosis": Table(
+        {"hospitalization_id": "id", "diagnosis_code": "text"},
+        {"diagnosis_code_format": "category", "poa_present": "flag"},
+        "No diagnoses from billing codes.",
+    ),
+    "patient_diagnosis": Table(
+        {"patient_id": "id", "diagnosis_code": "text", "start_dttm": "time"},
+        {"hospitalization_id": "id", "diagnosis_code_format": "category", "source_type": "category"},
+        "No problem list: at the bedside, diagnoses are known only from earlier stays.",
+    ),
+    "patient_assessments": Table(
+        _CHARTED | {"assessment_category": "category"},
+        {"numerical_value": "number", "categorical_value": "text"},
+        "No RASS or GCS, and breathing trials are derived from ventilator settings.",
+    ),
+    "medication_admin_continuous": Table(
+        _DOSE, _DOSE_DETAIL, "No infusions: doses count boluses alone, and readiness cannot check vasopressors."
+    ),
+    "medication_admin_intermittent": Table(_DOSE, _DOSE_DETAIL, "No boluses: doses count infusions alone."),
+    "notes": Table(_CHARTED | {"text": "text"}, {}, _NO_NOTES),
+    "clinical_notes_facts": Table(
+        _REVISION | {"creation_dttm": "time", "note_type": "text"},
+        {"revision_dttm": "time", "note_author_specialty": "text", "note_type_category": "category"},
+        _NO_NOTES,
+    ),
+    "clinical_notes_text": Table(_REVISION | {"note_text": "text"}, {}, _NO_NOTES),
+    "roster": Table(
+        {"hospitalization_id": "id"},
+        {"name": "text", "mrn": "text", "bed": "text"},
+        "Patients are shown by their hospitalization id, with no name or bed.",
+    ),
+}
+CLIF_NOTE_TABLES = ("clinical_notes_facts", "clinical_notes_text")
+
+COLUMN_COSTS = {
+    ("patient", "death_dttm"): "Deaths after discharge are missed, and a death in hospital is timed at discharge.",
+    ("patient", "sex_category"): "Sex is unknown for every patient.",
+    ("respiratory_support", "tracheostomy"): "A tracheostomy is noticed only once a trach collar is charted.",
+    ("respiratory_support", "fio2_set"): "The readiness screen cannot check FiO2.",
+    ("respiratory_support", "peep_set"): "The readiness screen cannot check PEEP.",
+    ("hospital_diagnosis", "poa_present"): "No code from a stay's own bill can be used.",
+}

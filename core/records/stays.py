@@ -1,0 +1,138 @@
+"""Patients and hospitalizations joined into stays, and every other table tied to them."""
+
+from ..errors import UserError
+from .database import scalar
+from .quality import Checks
+from .schema import TABLES
+from .vocabulary import category, count_unknown
+
+TRANSFER_HOURS = 6
+
+_ADMISSIONS = f"""
+CREATE TABLE admissions AS
+WITH listed AS (
+    SELECT DISTINCT hospitalization_id, patient_id, admission_dttm AS admission,
+        {category("discharge", "discharge_category")} AS outcome,
+        CASE WHEN outcome IS DISTINCT FROM 'still_admitted' AND discharge_dttm >= admission_dttm - INTERVAL 24 HOUR
+            THEN greatest(discharge_dttm, admission_dttm) END AS discharge,
+        CASE WHEN age_at_admission BETWEEN 0 AND 125 THEN age_at_admission END AS age
+    FROM raw_hospitalization
+    WHERE hospitalization_id IS NOT NULL AND patient_id IS NOT NULL AND admission_dttm IS NOT NULL
+), opened AS (
+    SELECT *, coalesce(admission > max(discharge) OVER earlier + INTERVAL {TRANSFER_HOURS} HOUR, true) AS opens_stay
+    FROM listed
+    WINDOW earlier AS (
+        PARTITION BY patient_id ORDER BY admission, hospitalization_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+)
+SELECT *, (sum(opens_stay::INT) OVER (ORDER BY patient_id, admission, hospitalization_id))::INT AS stay FROM opened
+"""
+
+_PATIENTS = f"""
+CREATE TABLE patients AS
+SELECT DISTINCT patient_id, birth_date, death_dttm,
+    nullif({category("sex", "sex_category")}, 'Unknown') AS sex,
+    CASE WHEN {category("ethnicity", "ethnicity_category")} = 'Hispanic' THEN 'Hispanic'
+        ELSE coalesce({category("race", "race_category")}, 'Unknown') END AS race_ethnicity
+FROM raw_patient WHERE patient_id IS NOT NULL
+"""
+
+_STAYS = """
+CREATE TABLE stays AS
+WITH last_signs AS (
+    SELECT stay, max(recorded_dttm) AS last_sign
+    FROM (SELECT stay, recorded_dttm FROM vitals UNION ALL SELECT stay, recorded_dttm FROM respiratory_support)
+    GROUP BY stay
+), joined AS (
+    SELECT stay, patient_id, min(admission) AS admission,
+        first(hospitalization_id ORDER BY admission, hospitalization_id) AS hospitalization_id,
+        first(age ORDER BY age IS NULL, admission, hospitalization_id) AS charted_age,
+        last(discharge ORDER BY discharge NULLS LAST, admission, hospitalization_id) AS discharge,
+        last(outcome ORDER BY discharge NULLS LAST, admission, hospitalization_id) AS outcome
+    FROM admissions GROUP BY stay, patient_id
+), judged AS (
+    SELECT *,
+        stay = max(stay) OVER (PARTITION BY patient_id) AS is_latest,
+        CASE WHEN outcome = 'expired' OR (is_latest AND discharge IS NULL AND death_dttm >= admission)
+            THEN least(discharge, greatest(coalesce(death_dttm, discharge), last_sign, admission)) END AS death_inside,
+        -- A bare date can precede an admission on the day of death without contradicting it.
+        coalesce(is_latest AND death_inside IS NULL AND death_dttm < admission
+            AND NOT coalesce(discharge < death_dttm + INTERVAL 24 HOUR, false), false) AS death_contradicted,
+        CASE WHEN is_latest AND death_dttm IS NOT NULL AND NOT death_contradicted
+            THEN greatest(death_dttm, discharge) END AS death_outside,
+        coalesce(charted_age, date_sub('year', birth_date, admission)) AS stated_age
+    FROM joined LEFT JOIN patients USING (patient_id) LEFT JOIN last_signs USING (stay)
+)
+SELECT stay, hospitalization_id, patient_id, admission, discharge, outcome AS discharge_category, sex,
+    coalesce(race_ethnicity, 'Unknown') AS race_ethnicity,
+    CASE WHEN stated_age BETWEEN 0 AND 125 THEN stated_age END AS age, last_sign, death_contradicted,
+    min(coalesce(death_inside, death_outside)) OVER (PARTITION BY patient_id ORDER BY stay DESC) AS death
+FROM judged
+"""
+
+
+def create_stays(checks: Checks) -> None:
+    """Create `admissions` and `stays`, and a view of each charted table with its `stay`."""
+    connection = checks.connection
+    connection.execute(_ADMISSIONS)
+    connection.execute(_PATIENTS)
+    if not scalar(connection, "SELECT count(*) FROM admissions"):
+        raise UserError("The hospitalization table has no row with both ids and an admission time: the cohort is empty.")
+    for table, source, key in (
+        ("hospitalization", "admissions", "hospitalization_id"),
+        ("patient", "patients", "patient_id"),
+    ):
+        if repeats := scalar(connection, f"SELECT count(*) - count(DISTINCT {key}) FROM {source}"):
+            raise UserError(
+                f"The {table} table repeats a {key} with different details in {repeats:,} of its rows: keep one row each."
+            )
+    for table in TABLES:
+        if table != "hospitalization" and "hospitalization_id" in TABLES[table].needed:
+            _tie_to_stays(checks, table)
+    connection.execute(_STAYS)
+    _count_problems(checks)
+
+
+def _tie_to_stays(checks: Checks, table: str) -> None:
+    times = [name for name, kind in TABLES[table].needed.items() if kind == "time"]
+    timed = " AND ".join(["true", *(f"{name} IS NOT NULL" for name in times)])
+    checks.connection.execute(f"""
+        CREATE VIEW {table} AS SELECT admissions.stay, raw.*
+        FROM raw_{table} AS raw JOIN admissions USING (hospitalization_id) WHERE {timed}""")
+    rows, strays, untimed = checks.connection.execute(f"""
+        SELECT count(*), count(*) FILTER (stay IS NULL), count(*) FILTER (NOT ({timed}))
+        FROM raw_{table} LEFT JOIN admissions USING (hospitalization_id)""").fetchall()[0]
+    if rows and strays == rows and table != "roster":
+        raise UserError(
+            f"No hospitalization_id in the {table} table is in the hospitalization table: "
+            "check that both write ids the same way, leading zeros included."
+        )
+    checks.add(table, "hospitalization_id is not in the hospitalization table", "Left out.", strays, "warning")
+    checks.add(table, f"no {' or '.join(times)}", "Left out.", untimed, "warning")
+
+
+def _count_problems(checks: Checks) -> None:
+    table = "hospitalization"
+    incomplete = "raw_hospitalization WHERE hospitalization_id IS NULL OR patient_id IS NULL OR admission_dttm IS NULL"
+    checks.count(table, incomplete, "no id or admission time", "Left out.", "warning")
+    backwards = "raw_hospitalization WHERE discharge_dttm < admission_dttm - INTERVAL 24 HOUR"
+    checks.count(table, backwards, "discharge over a day before admission", "Discharge taken as missing.", "warning")
+    checks.count(
+        table,
+        "admissions WHERE NOT opens_stay",
+        f"admission within {TRANSFER_HOURS} h of a discharge",
+        "Taken as a transfer that continues the stay.",
+    )
+    checks.count(table, "stays WHERE age IS NULL", "no possible age", "Kept, with age unknown.", "warning")
+    checks.count(
+        table,
+        "admissions ANTI JOIN patients USING (patient_id)",
+        "patient_id is not in the patient table",
+        "Kept, with sex and death after discharge unknown.",
+        "warning",
+    )
+    count_unknown(checks, table, "discharge_category", "discharge", "Counted as leaving alive.", "warning")
+    for kind in ("sex", "race", "ethnicity"):
+        count_unknown(checks, "patient", f"{kind}_category", kind, "Taken as unknown.", "note")
+    checks.count(
+        "patient", "stays WHERE death_contradicted", "death dated before an admission", "Death ignored.", "warning"
+    )

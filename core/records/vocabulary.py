@@ -1,0 +1,48 @@
+"""CLIF's categories and measurements, under one name each whatever the version."""
+
+from dataclasses import dataclass, field
+
+from ..resources import asset_table
+from .database import literal
+from .quality import Checks, Severity
+from .staging import spelling
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A charted number. `scale` turns the stored value into the one said on rounds (FiO2 0.4 is 40%)."""
+
+    label: str
+    unit: str
+    table: str = "derived"
+    range: tuple[float, float] = (float("-inf"), float("inf"))
+    decimals: int = 0
+    scale: float = 1
+    also: tuple[str, ...] = ()
+    units: dict[str, float] = field(default_factory=dict)
+
+    def amount(self, value: float) -> str:
+        space = "" if self.unit[:1] in ("", "%", "/") else " "
+        return f"{value * self.scale:z,.{self.decimals}f}{space}{self.unit}"
+
+
+MEASURES = {
+    name: Measure(table=table, **fields)
+    for table, measures in asset_table("measurements").items()
+    for name, fields in measures.items()
+}
+
+
+def category(kind: str, column: str) -> str:
+    """SQL for our name of a staged category: NULL if it is missing or unknown."""
+    cases = " ".join(
+        f"WHEN {literal(spelling(written))} THEN {literal(name)}"
+        for name, others in asset_table("categories")[kind].items()
+        for written in (name, *others)
+    )
+    return f"(CASE {column} {cases} END)"
+
+
+def count_unknown(checks: Checks, table: str, column: str, kind: str, effect: str, severity: Severity) -> None:
+    rows = f"raw_{table} WHERE {column} IS NOT NULL AND {category(kind, column)} IS NULL"
+    checks.count_by(table, rows, column, f"unknown {column}", effect, severity)
