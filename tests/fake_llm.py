@@ -1,0 +1,137 @@
+"""An OpenAI-compatible server on the loopback interface, with whatever faults a test gives it."""
+
+import json
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    headers: dict[str, str]
+    body: dict[str, Any]
+
+    @property
+    def data(self) -> str:
+        return self.body["messages"][-1]["content"]
+
+    @property
+    def prompt_tokens(self) -> int:
+        return sum(len(message["content"]) for message in self.body["messages"]) // 4
+
+    @property
+    def fields(self) -> list[str]:
+        """The keys that the reply is asked to have."""
+        return list(self.body["response_format"]["json_schema"]["schema"]["properties"])
+
+
+@dataclass(frozen=True)
+class Response:
+    """A string is sent as a web page and anything else as JSON."""
+
+    body: Any
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+Respond = Callable[[Request], Response | None]
+"""None hangs up without a reply."""
+
+
+def completion(content: Any, finish_reason: str = "stop", usage: Any = None, **message: Any) -> Response:
+    text = content if content is None or isinstance(content, str) else json.dumps(content)
+    choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": text, **message}}
+    return Response({"object": "chat.completion", "model": "fake", "choices": [choice], "usage": usage})
+
+
+def error(status: int, message: str = "Failed", retry_after_s: float = 0.001) -> Response:
+    return Response({"error": {"message": message}}, status, {"Retry-After": str(retry_after_s)})
+
+
+def finds(**claims: tuple[str, str]) -> Respond:
+    """A model that makes each (quote, value) claim about every note."""
+    replies = {name: {"quote": quote, "value": value} for name, (quote, value) in claims.items()}
+    return lambda request: completion(
+        {name: replies.get(name) for name in request.fields}, usage={"prompt_tokens": request.prompt_tokens}
+    )
+
+
+class FakeServer(ThreadingHTTPServer):
+    """`respond` answers chat requests, which are kept in `requests`. `listing` answers a request for the models."""
+
+    request_queue_size = 256
+    daemon_threads = False
+
+    def __init__(self, respond: Respond, models: tuple[str, ...]) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.respond = respond
+        self.listing = Response({"object": "list", "data": [{"id": name} for name in models]})
+        self.requests: list[Request] = []
+        self.connections: list[socket.socket] = []
+        self.closing = threading.Event()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """Stay quiet when a client hangs up."""
+        with suppress(ConnectionError):
+            raise
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: FakeServer
+
+    def setup(self) -> None:
+        super().setup()
+        self.server.connections.append(self.connection)
+
+    def do_GET(self) -> None:
+        self._send(self.server.listing if self.path.startswith("/v1/models") else error(404, "Not found"))
+
+    def do_POST(self) -> None:
+        length = int(self.headers["Content-Length"])
+        if len(body := self.rfile.read(length)) < length:
+            raise ConnectionError
+        request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, json.loads(body))
+        self.server.requests.append(request)
+        known = self.path.startswith("/v1/chat/completions")
+        self._send(self.server.respond(request) if known else error(404, "Not found"))
+
+    def _send(self, response: Response | None) -> None:
+        if response is None:
+            self.close_connection = True
+            return
+        is_page = isinstance(response.body, str)
+        payload = (response.body if is_page else json.dumps(response.body)).encode()
+        self.send_response(response.status)
+        self.send_header("Content-Type", "text/html" if is_page else "application/json")
+        for name, value in {"Content-Length": str(len(payload)), **response.headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(payload)
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+
+@contextmanager
+def fake_server(respond: Respond | None = None, models: tuple[str, ...] = ("fake",)) -> Iterator[FakeServer]:
+    """By default the model finds nothing in any note."""
+    with FakeServer(respond or finds(), models) as server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.005,))
+        thread.start()
+        try:
+            yield server
+        finally:
+            server.closing.set()
+            server.shutdown()
+            thread.join()
+            for connection in server.connections:
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
