@@ -3,13 +3,18 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from ..errors import UserError
+from .endpoint import EndpointReader, server_address
+from .local import LocalReader
 from .schema import Reader
+
+_TEST_NOTE = "Lungs coarse. Suctioned the ETT for a large amount of thick yellow sputum. Weak cough. No cuff leak."
 
 
 class ReaderSettings(BaseModel):
-    """Which reader to use. These are stored with a site, so they never hold a key."""
+    """Which reader to use. These are stored with a site, so they never hold a key: such a URL raises `UserError`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -19,9 +24,61 @@ class ReaderSettings(BaseModel):
     concurrency: int = Field(default=8, ge=1, le=256)
     vocabulary: Path | None = None
 
+    @field_validator("url", "model")
+    @classmethod
+    def _blank_is_unset(cls, value: str | None) -> str | None:
+        return (value or "").strip() or None
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str | None) -> str | None:
+        if url:
+            server_address(url)
+        return url
+
 
 def open_reader(settings: ReaderSettings, cache_file: Path | None = None) -> Reader:
-    """The reader that `settings` describe. Language models keep their answers in `cache_file`."""
+    """The reader that `settings` describe. Language models keep their answers in `cache_file`.
+
+    Nothing is loaded or contacted until `read`, with one exception: the `identity` of an endpoint reader with no model
+    named has to ask the server. Store the result of `with_model_named` and it never will.
+    """
+    if settings.reader == "endpoint":
+        return EndpointReader(settings.url, settings.model, settings.concurrency, cache_file)
+    if settings.reader == "local":
+        return LocalReader(settings.model, cache_file)
     from .rules import RuleReader
 
     return RuleReader(settings.vocabulary)
+
+
+def with_model_named(settings: ReaderSettings) -> ReaderSettings:
+    """`settings` with the model that they would use now filled in, so that they mean the same reader later."""
+    reader = open_reader(settings)
+    if isinstance(reader, EndpointReader | LocalReader):
+        return settings.model_copy(update={"model": reader.model})
+    return settings
+
+
+def check_connection(settings: ReaderSettings) -> str:
+    """Have the reader read an invented note. Returns one line on success, and raises `UserError` otherwise."""
+    settings = with_model_named(settings)
+    name = settings.model if settings.reader != "rules" else "The rule reader"
+    [reading] = open_reader(settings).read([_TEST_NOTE])
+    if reading.status == "failed":
+        raise UserError(f"{name} could not read an invented test note. {reading.problem}")
+    dropped = f"; {reading.dropped} dropped for a quote that is not in it" if reading.dropped else ""
+    return f"{name} read an invented test note (findings: {len(reading.labels)}{dropped})."
+
+
+def destination(settings: ReaderSettings) -> str:
+    """One sentence on where notes will go."""
+    if settings.reader != "endpoint":
+        return "Notes are read on this machine and sent nowhere."
+    if not settings.url:
+        return "No server is set, so notes are sent nowhere."
+    address = server_address(settings.url)
+    if address.on_this_machine:
+        return f"Notes will be sent to the server on this machine at {address.base_url}."
+    manner = "encrypted" if address.encrypted else "unencrypted, so anyone on the network between can read them"
+    return f"Notes will leave this machine for {address.host}, {manner}."

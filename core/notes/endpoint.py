@@ -1,0 +1,80 @@
+"""Reading notes with a model on an OpenAI-compatible server."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..errors import UserError
+from ..llm import Address, EndpointError, Failure, Question, connect
+from .cache import read_through_cache
+from .evidence import supported_reading
+from .prompts import note_prompts, reader_identity
+from .schema import FINDINGS, OnProgress, Reading
+
+
+@contextmanager
+def _as_user_error() -> Iterator[None]:
+    try:
+        yield
+    except EndpointError as error:
+        raise UserError(str(error)) from None
+
+
+def server_address(url: str | None) -> Address:
+    with _as_user_error():
+        return Address.parse(url)
+
+
+@dataclass
+class _OpenNote:
+    text: str
+    claims: dict[str, Any] = field(default_factory=dict)
+    failed: bool = False
+
+
+class EndpointReader:
+    """Asks one question per category about each note. One failed question fails the note."""
+
+    def __init__(self, url: str | None, model: str | None, concurrency: int, cache_file: Path | None) -> None:
+        self._address = server_address(url)
+        self._named_model = model
+        self._concurrency = concurrency
+        self._cache_file = cache_file
+
+    @cached_property
+    def model(self) -> str:
+        """The model named by the user or, failing that, by the server, which is asked once."""
+        if self._named_model:
+            return self._named_model
+        with _as_user_error(), connect(self._address, None) as client:
+            return client.model
+
+    @property
+    def identity(self) -> str:
+        return reader_identity("endpoint", self.model)
+
+    def read(self, texts: Sequence[str], on_progress: OnProgress | None = None) -> list[Reading]:
+        return read_through_cache(texts, self.identity, self._cache_file, self._read_new, on_progress)
+
+    def _read_new(self, texts: list[str]) -> Generator[tuple[str, Reading], None, None]:
+        with _as_user_error(), connect(self._address, self.model, self._concurrency) as client:
+            for note, answer in client.ask(_questions(texts)):
+                if note.failed:
+                    continue
+                if isinstance(answer, Failure):
+                    note.failed = True
+                    yield note.text, Reading(status="failed", problem=answer.problem)
+                    continue
+                note.claims |= answer
+                if len(note.claims) == len(FINDINGS):
+                    yield note.text, supported_reading(note.claims, note.text)
+
+
+def _questions(texts: list[str]) -> Iterator[tuple[_OpenNote, Question]]:
+    for note in map(_OpenNote, texts):
+        for prompt in note_prompts():
+            if not note.failed:
+                yield note, prompt.about(note.text)

@@ -1,0 +1,50 @@
+"""From a language model's claims to a reading in which every finding points at words of the note."""
+
+import re
+from collections.abc import Mapping
+
+from .schema import FINDINGS, Reading, Span
+
+Claims = Mapping[str, Mapping[str, str] | None]
+"""For each finding, None or its `quote` and `value`."""
+
+_LETTER = r"[^\W\d_]"
+
+
+def has_words(text: str) -> bool:
+    return any(character.isalnum() for character in text)
+
+
+def locate(quote: str, text: str) -> Span | None:
+    """Where `quote` last occurs in `text`, ignoring case and white space.
+
+    The last, because the latest entry decides. A lone word never matches inside another: "thin" is not in "within".
+    """
+    if not has_words(quote):
+        return None
+    words = quote.split()
+    anywhere = r"\s*+".join(map(re.escape, "".join(words)))
+    word_edge = f"(?:(?<!{_LETTER})|(?!{_LETTER}))"
+    whole_words = word_edge + anywhere + word_edge
+    for pattern in [whole_words, anywhere] if len(words) > 1 else [whole_words]:
+        if spans := [match.span() for match in re.finditer(pattern, text, re.IGNORECASE)]:
+            return spans[-1]
+    return None
+
+
+def supported_reading(claims: Claims, text: str) -> Reading:
+    """The claims whose quotes are in `text`. A detail, such as a colour, implies that its category is present."""
+    labels: dict[str, str] = {}
+    spans: dict[str, list[Span]] = {}
+    dropped = 0
+    for name, finding in FINDINGS.items():
+        if not (claim := claims.get(name)):
+            continue
+        if not (span := locate(claim["quote"], text)):
+            dropped += 1
+            continue
+        labels[name], spans[name] = claim["value"], [span]
+        presence = f"{finding.category}_presence"
+        if presence in FINDINGS and presence != name and labels.get(presence) != "yes":
+            labels[presence], spans[presence] = "yes", [span]
+    return Reading(labels, spans, dropped=dropped)

@@ -1,0 +1,71 @@
+"""Reading notes with a model in this process."""
+
+from collections.abc import Generator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..llm import TOO_LONG, as_data
+from .cache import read_through_cache
+from .evidence import supported_reading
+from .grammar import MAX_QUOTE_TOKENS, ReplyGrammar
+from .prompts import note_prompts, reader_identity
+from .schema import OnProgress, Reading
+
+if TYPE_CHECKING:
+    from .decoding import LocalModel
+
+DEFAULT_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
+_TOKENS_PER_FINDING = MAX_QUOTE_TOKENS + 30
+
+
+class LocalReader:
+    """Puts the endpoint reader's questions to a transformers model, which can write nothing but a valid reply."""
+
+    def __init__(self, model: str | None, cache_file: Path | None) -> None:
+        self.model = model or DEFAULT_MODEL
+        self._cache_file = cache_file
+
+    @property
+    def identity(self) -> str:
+        return reader_identity("local", self.model)
+
+    def read(self, texts: Sequence[str], on_progress: OnProgress | None = None) -> list[Reading]:
+        return read_through_cache(texts, self.identity, self._cache_file, self._read_new, on_progress)
+
+    @cached_property
+    def _loaded(self) -> "LocalModel":
+        from .decoding import LocalModel
+
+        return LocalModel(self.model)
+
+    def _read_new(self, texts: list[str]) -> Generator[tuple[str, Reading], None, None]:
+        model = self._loaded
+        overhead = max(
+            sum(map(len, model.frame(prompt.instructions))) + _TOKENS_PER_FINDING * len(prompt.findings)
+            for prompt in note_prompts()
+        )
+        batch: dict[str, list[int]] = {}
+        # Notes of a like length waste little on padding. With the longest first, memory runs out at once or never.
+        for text in sorted(texts, key=len, reverse=True):
+            tokens = model.encode(as_data("note", text))
+            if overhead + len(tokens) > model.context_tokens:
+                yield text, Reading(status="failed", problem=TOO_LONG)
+                continue
+            longest = max(map(len, [tokens, *batch.values()]))
+            if batch and (len(batch) + 1) * (overhead + longest) > model.batch_tokens:
+                yield from self._read_batch(batch)
+                batch = {}
+            batch[text] = tokens
+        if batch:
+            yield from self._read_batch(batch)
+
+    def _read_batch(self, batch: dict[str, list[int]]) -> list[tuple[str, Reading]]:
+        grammars = [ReplyGrammar(text, self._loaded.encode) for text in batch]
+        claims: dict[str, dict[str, Any]] = {text: {} for text in batch}
+        for prompt in note_prompts():
+            writers = [grammar.write(prompt.findings) for grammar in grammars]
+            answers = self._loaded.answer(prompt.instructions, list(batch.values()), writers)
+            for text, answer in zip(batch, answers, strict=True):
+                claims[text].update(answer)
+        return [(text, supported_reading(claims[text], text)) for text in batch]

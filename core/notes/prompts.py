@@ -1,0 +1,67 @@
+"""One few-shot prompt per category of finding, built from the files in prompts/notes."""
+
+import hashlib
+import json
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from ..llm import Question, as_data, object_schema
+from ..resources import PROMPTS
+from .schema import CATEGORIES, FINDINGS
+
+# Raise this when a change to the code, rather than to a prompt, can change a reading.
+_METHOD_VERSION = 1
+_TOKENS_PER_FINDING = 100
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Asks for `{finding: null or {"quote": ..., "value": ...}}`, for each of `findings`."""
+
+    findings: tuple[str, ...]
+    instructions: str
+    schema: dict[str, Any]
+
+    def about(self, text: str) -> Question:
+        max_tokens = _TOKENS_PER_FINDING * (len(self.findings) + 1)
+        return Question(self.instructions, as_data("note", text), self.schema, max_tokens)
+
+
+@cache
+def note_prompts() -> tuple[Prompt, ...]:
+    return tuple(_load(category) for category in CATEGORIES)
+
+
+def reader_identity(kind: str, model: str) -> str:
+    content = json.dumps([_METHOD_VERSION, [prompt.instructions for prompt in note_prompts()]])
+    return f"{kind}:{model}:{hashlib.sha256(content.encode()).hexdigest()[:12]}"
+
+
+def _load(category: str) -> Prompt:
+    folder = PROMPTS / "notes"
+    parts = tomllib.loads((folder / f"{category}.toml").read_text(encoding="utf-8"))
+    findings = tuple(name for name, finding in FINDINGS.items() if finding.category == category)
+    schema = object_schema({name: _finding_schema(name) for name in findings})
+    instructions = (folder / "frame.md").read_text(encoding="utf-8")
+    instructions = instructions.format(
+        topic=parts["topic"],
+        findings=parts["findings"],
+        schema=json.dumps(schema, separators=(",", ":")),
+        examples="\n\n".join(_show_example(example, findings) for example in parts["examples"]),
+    )
+    return Prompt(findings, instructions.strip(), schema)
+
+
+def _finding_schema(name: str) -> dict[str, Any]:
+    # The quote comes first, so that the model picks its evidence before its verdict.
+    claim = {"quote": {"type": "string"}, "value": {"type": "string", "enum": list(FINDINGS[name].values)}}
+    return {"anyOf": [{"type": "null"}, object_schema(claim)]}
+
+
+def _show_example(example: dict[str, Any], findings: tuple[str, ...]) -> str:
+    reply = {
+        name: {"quote": example[name][0], "value": example[name][1]} if name in example else None for name in findings
+    }
+    return f"{as_data('note', example['note'])}\n{json.dumps(reply)}"

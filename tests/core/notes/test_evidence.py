@@ -1,0 +1,54 @@
+import json
+import re
+
+import pytest
+
+from core.llm import parse_reply
+from core.notes.evidence import locate, supported_reading
+from core.notes.prompts import note_prompts
+from core.notes.schema import FINDINGS, Reading
+
+
+@pytest.mark.parametrize(
+    ("quote", "text", "span"),
+    [
+        ("thick yellow", "Sx THICK\r\n\u00a0Yellow.", (3, 17)),
+        (" weak cough ", "İİ ß 🫁 weak cough", (7, 17)),
+        ("(+) leak", "cuff (+)leak", (5, 12)),
+        ("clear", "clear then; now clear, not unclear", (16, 21)),
+        ("sx", "sx2", (0, 2)),
+        ("secretions, thi", "secretions, thick", (0, 15)),
+        ("thin", "within limits, nothing", None),
+        ("thick yellow", "thick, yellow", None),
+        ("th.ck", "thick", None),
+        (".", "Done.", None),
+        ("", "Done.", None),
+    ],
+)
+def test_locate(quote, text, span):
+    assert locate(quote, text) == span
+
+
+def test_a_claim_without_its_quote_is_dropped_and_implies_nothing():
+    claims = {"cough_weak": {"quote": "weak cough", "value": "yes"}, "cuff_leak": None}
+    assert supported_reading(claims, "Weak grip.") == Reading(dropped=1)
+
+
+@pytest.mark.parametrize("presence", [None, {"quote": "Sputum", "value": "no"}])
+def test_a_detail_implies_presence(presence):
+    claims = {"sputum_thick": {"quote": "thick", "value": "yes"}, "sputum_presence": presence}
+    reading = supported_reading(claims, "Sputum thick")
+    assert reading.labels == {"sputum_presence": "yes", "sputum_thick": "yes"}
+    assert reading.spans == {"sputum_presence": [(7, 12)], "sputum_thick": [(7, 12)]}
+
+
+def test_the_prompts_examples_are_valid_and_show_every_value():
+    shown = set()
+    for prompt in note_prompts():
+        for note, reply in re.findall(r"<note>\n(.*)\n</note>\n(.*)", prompt.instructions):
+            assert parse_reply(reply, prompt.schema) == json.loads(reply)
+            reading = supported_reading(json.loads(reply), note)
+            assert reading.dropped == 0
+            shown |= reading.labels.items()
+    every_value = {(name, value) for name, finding in FINDINGS.items() for value in finding.values}
+    assert every_value - shown == set()
