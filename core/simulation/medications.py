@@ -45,7 +45,9 @@ def boluses(episode: Episode) -> pa.Table:
     patients = episode.patients
     start = only(episode.ventilated, episode.start)
     paralytic = np.round(patients.weight_kg / 10) * 10
-    given = [_doses("rocuronium", "mg", *each(only(patients.chance(0.7), start)), paralytic)]
+    midway = start + patients.between(0.1, 0.99) * (episode.end - start)
+    intubation, procedure = only(patients.chance(0.7), start), only(patients.chance(0.1) & ~patients.on_ward, midway)
+    given = [_doses("rocuronium", "mg", *each(hour), paralytic) for hour in (intubation, procedure)]
     for drug, unit, dose, share in [
         ("fentanyl", "mcg", 25, 0.45),
         ("hydromorphone", "mg", 0.5, 0.25),

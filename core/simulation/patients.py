@@ -7,7 +7,8 @@ import numpy as np
 from ..resources import asset_table
 from .rows import Array, Random, sigmoid
 
-ORGANS = ("lung", "kidney", "brain", "infection", "retention")
+# How far each organ system worsens with the burden of illness. Retention is of carbon dioxide.
+_ORGANS = {"lung": 1, "kidney": 1, "brain": 1, "infection": 1, "retention": 0, "salt": 0}
 SIGNALS: dict[str, dict[str, Any]] = asset_table("simulation/signals")
 CONDITIONS: dict[str, dict[str, Any]] = asset_table("simulation/diagnoses")
 _SIGNAL = {name: signal for group in SIGNALS.values() for name, signal in group.items()}
@@ -123,7 +124,7 @@ class Patients:
         random, size = self.random, self.size
         # Those who need the ventilator for longer also come off it in a worse state.
         burden = 0.22 * np.log(self.ventilation_hours / 65) + self.frailty
-        organs = {organ: 0.88 * random.standard_normal(size) + burden * (organ != "retention") for organ in ORGANS}
+        organs = {organ: 0.88 * random.standard_normal(size) + tie * burden for organ, tie in _ORGANS.items()}
         for conditions in CONDITIONS.values():
             for name, condition in conditions.items():
                 for organ, shift in condition.get("shifts", {}).items():

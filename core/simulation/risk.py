@@ -11,7 +11,7 @@ from .episode import Episode
 from .notes import Findings
 from .rows import Array, latest, only, recent, sigmoid
 
-_INTERCEPT = -2.13
+_INTERCEPT = -2.16
 
 # name: (a typical value, a step from it, the log-odds of that step). What was not charted counts as typical.
 _MEASURED = {
@@ -92,7 +92,7 @@ def _from_tables(episode: Episode, cutoff: Array, values: Charts) -> Array:
     shallow_breathing = charted("resp_rate_obs", 18) / charted("tidal_volume_obs", 450) * 1000
     return (
         _INTERCEPT
-        + 0.52 * np.log(hours / 60)
+        + 0.6 * np.log(hours / 60)
         + 0.07 * (trial_count - 1).clip(0, 5)
         + 0.38 * np.log(charted("bun", 22) / 22)
         + 0.011 * (patients.age - 55)
