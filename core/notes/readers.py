@@ -78,6 +78,8 @@ def destination(settings: ReaderSettings) -> str:
     if not settings.url:
         return "No server is set, so notes are sent nowhere."
     address = server_address(settings.url)
+    if address.on_this_machine and (settings.model or "").endswith((":cloud", "-cloud")):
+        return f"Notes will leave this machine: the server at {address.base_url} passes them on for a cloud model."
     if address.on_this_machine:
         return f"Notes will be sent to the server on this machine at {address.base_url}."
     manner = "encrypted" if address.encrypted else "unencrypted, so anyone on the network between can read them"

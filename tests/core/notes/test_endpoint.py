@@ -150,3 +150,8 @@ def test_check_connection():
 )
 def test_destination(reader, url, words):
     assert words in destination(ReaderSettings(reader=reader, url=url))
+
+
+def test_destination_knows_that_ollama_forwards_to_its_cloud():
+    forwarded = ReaderSettings(reader="endpoint", url="http://localhost:11434/v1", model="gpt-oss:120b-cloud")
+    assert "will leave this machine" in destination(forwarded)
