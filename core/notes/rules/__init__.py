@@ -1,7 +1,8 @@
 """The rule-based note reader.
 
-A note passes through `layout` (statements and their times), `lexicon` (words to terms), `forms` (tick boxes), `scope`
-(plans, history, negation), `attachment` (what describes what), `facts` (findings) and `timeline` (which is the latest).
+`layout` cuts a note into statements, and `lexicon` turns their words into terms. In each statement, `symbols`, `forms`
+and `subjects` settle what the terms are, `moods` and `negation` whether they hold now, and `attachment` what describes
+what. One module for each category turns that into facts, and `timeline` keeps the most recent.
 """
 
 from .reader import RuleReader

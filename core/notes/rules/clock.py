@@ -6,13 +6,13 @@ from itertools import pairwise
 DAY = 24 * 60
 _LONGEST_SHIFT = 15 * 60
 _TIME = r"""
-    (?: (?P<hour>[01]?\d|2[0-4]) (?:[:.h](?P<minute>[0-5]\d))? \s?(?P<half>[ap])\.?m\b\.?
-      | (?P<hour24>[01]\d|2[0-4]|\d(?=:)) (?:[:h]|(?<=0\d)\.|\.(?=\d\d\s?h))? (?P<minute24>[0-5]\d) (?::\d\d)?
+    (?: (?P<hour>[01]?\d|2[0-4]) (?:[:.h](?P<minute>[0-5]\d))? (?:\s(?=[ap]\.?m))?(?P<half>[ap])(?:\.?m\b\.?|\b(?!/))
+      | (?P<hour24>[01]\d|2[0-4]|\d(?=:)) [:h.]? (?P<minute24>[0-5]\d) (?::\d\d)?
         (?:\s?(?:hrs?|hours|h)\b)? (?![\d/%]|\.\d|\s?(?:ml|cc|mg|mcg|l|units?)\b)
     )"""
 _DATE = r"(?:(?:\d{4}-)?(?P<month>\d\d?)[/-](?P<day>\d\d?)(?:[/-]\d{2,4})?[ ,T@]{1,3})?"
 _LEADING = re.compile(
-    rf"""\s{{0,3}}[\[(]? (?:(?:at|@|by|around|time|late\ entry|addendum|update)[ :.,(-]{{0,12}}(?:for\ |at\ )?)?
+    rf"""\s{{0,3}}[\[(]? (?:(?:at|@|by|around|time|late\ entry|addendum|update|today|[a-z]{{3,6}}day(?<!yesterday))[ :.,(-]{{1,12}}(?:for\ |at\ )?|@)?
     {_DATE} {_TIME} (?:\s?[-–]\s?\d\d:?\d\d\b)? [\])]?\s?[-–—:,]?""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -48,8 +48,6 @@ def elapsed(minutes: list[int]) -> list[int]:
     if all(minute >= DAY for minute in minutes):
         return minutes
     clock = [minute % DAY for minute in minutes]
-    if clock == sorted(clock):
-        return clock
     first = clock[0]
     if sum((later - earlier) % DAY for earlier, later in pairwise(clock)) > _LONGEST_SHIFT:
         dial = sorted(set(clock))

@@ -1,114 +1,124 @@
-"""Tick boxes, option lists and the punctuation whose meaning depends on where it stands."""
+"""Templates: tick boxes, lists of options, empty fields, and questions with their answers."""
 
-from .clock import time_at
-from .terms import OTHER, SPUTUM, SUCTION, Term
+from .terms import ANSWERS, BREAKS, LABEL, SUCTION, Mood, Term, ahead, behind, until_break
 
+FORM_ROLES = frozenset({"ticked", "unticked", "or", "label"})
 _BOXES = ("ticked", "unticked")
-_OPPOSITES = [
-    {"thick", "thin"},
-    {"low", "medium", "high"},
-    {"weak", "strong"},
-]
+_CHOICES = [{"thick", "thin"}, {"low", "medium", "high"}, {"weak", "strong"}]
 
 
-def tidy(terms: list[Term], text: str) -> list[Term]:
-    """`terms` without the options that were not chosen, and with each symbol and number given its role."""
-    has_boxes = has_slash = False
-    for index, term in enumerate(terms):
-        role = term.role
-        if role in _BOXES:
-            has_boxes = True
-        elif role == "or":
-            has_slash = True
-        elif role == "number":
-            _read_number(terms, index, text)
-        elif role in ("absent", "present", "pause") and term.end - term.start <= 2:
-            _read_symbol(terms, index, text)
-        elif role == "label" and text[term.start : term.end] == "?" and index + 1 < len(terms):
-            term.become("condition" if text[term.end].isalpha() else "label")
-    if has_slash:
+def read_form(terms: list[Term], roles: set[str]) -> None:
+    """Rewrites a statement in place, so that it says in plain order what was filled in."""
+    if not roles.isdisjoint(_BOXES):
+        _read_boxes(terms)
+    if "or" in roles:
         _void_option_lists(terms)
-    return _chosen(terms) if has_boxes else terms
+    for index in [index for index, term in enumerate(terms) if term.role == "label"]:
+        _read_field(terms, index)
 
 
-def _read_number(terms: list[Term], index: int, text: str) -> None:
-    term = terms[index]
-    before = terms[index - 1] if index else None
-    if before and (before.role in ("preposition", "with", "pause", "now") or before.subject not in ("", OTHER)):
-        term.minute = time_at(text, term.start)
-    elif term.end - term.start >= 4 and (text[term.start] == "0" or ":" in text[term.start : term.end]):
-        term.minute = time_at(text, term.start)
+def _read_boxes(terms: list[Term]) -> None:
+    boxes = [index for index, term in enumerate(terms) if term.role in _BOXES]
+    box_follows = terms[boxes[-1] + 1].role == "edge"
+    dropped: set[Term] = set()
+    for box in boxes:
+        option = _option(terms, box, box_follows, is_only_box=len(boxes) == 1)
+        if terms[box].role == "unticked":
+            dropped.update(option, [terms[box]])
+        elif option and all(term.subject for term in option):
+            terms[box].role = "present"
+    for box in boxes:
+        if terms[box].role == "ticked":
+            terms[box].role = "filler"
+    if len(boxes) > 1 and terms[1].subject and not terms[1].describes and all(term.role != "label" for term in terms):
+        terms.insert(boxes[0] if not box_follows else 2, Term(LABEL, terms[1].end, terms[1].end))
+    terms[:] = [term for term in terms if term not in dropped]
 
 
-def _read_symbol(terms: list[Term], index: int, text: str) -> None:
-    term = terms[index]
-    symbol = text[term.start : term.end]
-    before = terms[index - 1] if index else None
-    after = terms[index + 1] if index + 1 < len(terms) else None
-    touches_next = after is not None and after.start == term.end
-    if symbol in "-−‐‑–—" or symbol == "--":
-        _read_dash(term, before, after, symbol)
-    elif symbol == "+":
-        if touches_next and text[term.end].isdigit():
-            term.become("filler")
-        elif before and after and before.describes.keys() & after.describes.keys():
-            term.become("and")
-    elif symbol == "0" and not ((after and after.subject and touches_next) or (before and before.role == "label")):
-        term.become("number")
-
-
-def _read_dash(term: Term, before: Term | None, after: Term | None, symbol: str) -> None:
-    is_minus = symbol in "-−"
-    if after is None or after.role == "pause":
-        if not (is_minus and before and before.subject):
-            term.become("unassessed" if before and before.role == "label" else "pause")
-    elif after.start == term.end and (after.role == "number" or (before and before.end == term.start)):
-        term.become("filler")
-    elif not (is_minus and after.start == term.end and after.subject):
-        is_label = before and (before.subject or "sputum.attribute" in before.tags) and not before.describes
-        term.become("label" if is_label else "pause")
+def _option(terms: list[Term], box: int, box_follows: bool, is_only_box: bool) -> list[Term]:
+    """The words that a box stands beside, short of the label of this field or of the next."""
+    option: list[Term] = []
+    for term in behind(terms, box) if box_follows else ahead(terms, box):
+        if term.role in (*_BOXES, "edge"):
+            break
+        if term.role == "label":
+            return option if box_follows else option[: max(1, len(option) - 1)]
+        if box_follows and option and term is terms[1] and term.subject and not is_only_box:
+            break
+        option.append(term)
+    return option
 
 
 def _void_option_lists(terms: list[Term]) -> None:
-    """A template's "scant / moderate / large" offers choices; "scant/moderate" is a range."""
+    """A template's "scant / moderate / large" offers choices, where "scant/moderate" is a range."""
     run: list[Term] = []
-    for term in [*terms, Term.label(0)]:
-        if term.role == "or" or ((term.describes or term.role in ("absent", "present")) and _continues(run)):
+    for term in terms:
+        if run and (term.role == "or" or (run[-1].role == "or" and (term.describes or term.role in ANSWERS))):
             run.append(term)
             continue
-        meanings = {meaning for option in run for meanings in option.describes.values() for meaning in meanings}
-        if len(run) >= 3 and any(choices <= meanings for choices in _OPPOSITES):
-            for option in run:
-                option.become("unassessed")
-        run = [term] if term.describes.keys() - {SUCTION} or SPUTUM in term.describes else []
+        if len(run) >= 3:
+            meanings = {meaning for option in run for meanings in option.describes.values() for meaning in meanings}
+            is_long_list = len(run) >= 5 and {"normal", "altered"} <= meanings
+            if is_long_list or any(choices <= meanings for choices in _CHOICES):
+                for option in run:
+                    option.become("unassessed")
+        run = [term] if term.describes or term.role in ANSWERS else []
 
 
-def _continues(run: list[Term]) -> bool:
-    return not run or run[-1].role == "or"
+def _read_field(terms: list[Term], colon: int) -> None:
+    question = _question(terms, colon)
+    answer = terms[colon + 1]
+    if _is_empty(terms, colon) or answer.role == "unassessed":
+        if all(term.role != "no" for term in question):
+            for term in question:
+                term.mood = Mood.VOID
+    elif any(term.describes or term.role in (*ANSWERS, "assessed") for term in question):
+        if "answers.no" in answer.tags and _stands_alone(terms, colon + 1):
+            _negate_question(terms, colon, question)
+        elif "answers.yes" in answer.tags:
+            answer.become("filler")
+    else:
+        for term in question:
+            term.asserted = term.asserted and term.subject == SUCTION
 
 
-def _chosen(terms: list[Term]) -> list[Term]:
-    boxes = [index for index, term in enumerate(terms) if term.role in _BOXES]
-    labels = [index for index, term in enumerate(terms) if term.role == "label"]
-    box_follows = boxes[-1] == len(terms) - 1
-    step = -1 if box_follows else 1
-    dropped = set()
-    for box in boxes:
-        option = []
-        index = box + step
-        while 0 <= index < len(terms) and terms[index].role not in _BOXES and not (box_follows and index in labels):
-            # A subject after the first word of an option is the label of the next field, or of this one.
-            if option and terms[index].subject and (index + 1 in labels or (index == 0 and len(boxes) > 1)):
-                break
-            option.append(index)
-            index += step
-        if terms[box].role == "unticked":
-            dropped.update(option)
-            terms[box].become("label" if box == boxes[0] and box_follows else "filler")
-        else:
-            is_bare = all(terms[index].subject for index in option)
-            terms[box].become("present" if is_bare else "filler")
-    kept = [term for index, term in enumerate(terms) if index not in dropped]
-    if boxes[0] > 0 and not labels and not box_follows:
-        kept.insert(boxes[0], Term.label(terms[boxes[0]].start))
-    return kept
+def _question(terms: list[Term], colon: int) -> list[Term]:
+    """The terms of a field's label, nearest the colon first."""
+    question = until_break(behind(terms, colon))
+    for count, term in enumerate(question):
+        if term.role == "label":
+            # With no gap between two fields, this one's label begins at its subject.
+            subjects = [index for index in range(count) if question[index].subject]
+            return question[: subjects[0] + 1 if subjects else 1]
+    return question
+
+
+def _is_empty(terms: list[Term], colon: int) -> bool:
+    for count, term in enumerate(ahead(terms, colon, 3)):
+        if term.role in ("edge", "pause", "label"):
+            return count == 0 or term.role == "label"
+        if term.describes or term.route or term.role in (*ANSWERS, "no", "number"):
+            break
+    return False
+
+
+def _stands_alone(terms: list[Term], index: int) -> bool:
+    following = ahead(terms, index, 3)
+    return following[0].role in (*BREAKS, "filler") or any(term.role == "label" for term in following)
+
+
+def _negate_question(terms: list[Term], colon: int, question: list[Term]) -> None:
+    """Turns "Chest clear? No" into "chest not clear", and "Wheeze? No" into "no wheeze"."""
+    count = len(question)
+    subjects = [index for index, term in enumerate(question) if term.subject]
+    if subjects:
+        question[subjects[0]].asserted = False
+        predicates = question[: subjects[0]]
+        if any(term.describes or term.role in (*ANSWERS, "assessed") for term in predicates):
+            count = subjects[0]
+    while count > 1 and question[count - 1].role in ("word", "verb", "was"):
+        count -= 1
+    answer = terms.pop(colon + 1)
+    answer.become("no")
+    terms[colon].become("contrast")
+    terms.insert(colon - count, answer)

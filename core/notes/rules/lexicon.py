@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
 
-from rapidfuzz import process
-from rapidfuzz.distance import OSA
-
+from .spelling import Speller
 from .terms import ANSWERS, OTHER, Sense, Term
 from .tokens import TOKEN, plain, words_of
 from .vocabulary import Phrase, Vocabulary
@@ -16,18 +14,21 @@ IGNORABLE, FOLLOW_UP, ANCHOR = range(3)
 """How much a statement matters: not at all, only as more on the last subject, or by itself."""
 
 _CACHED_WORDS = 100_000
-_LONGEST_WORD = 40
-_SHORTEST_SLIP = 5
-_SHORTEST_DOUBLE_SLIP = 9
 _ANCHOR_LISTS = frozenset(
     {
         *("sputum.thick", "sputum.thin", "sputum.non_pathological", "sputum.pathological", "sputum.attribute"),
-        *("breath_sounds.altered", "breath_sounds.any_added", "breath_sounds.site"),
-        *("suction.tool", "cuff_leak.deflation", "other.drains", "other.fluids", "grammar.correction"),
+        *("breath_sounds.altered", "breath_sounds.site", "suction.tool"),
+        *("cuff_leak.deflation", "other.drains", "other.fluids", "grammar.correction", "joins.retraction"),
     }
 )
-_WORD, _NUMBER, _FILLER = Sense.plain("word"), Sense.plain("number"), Sense.plain("filler")
-_TICKED, _UNTICKED, _PLACEHOLDER = Sense.plain("ticked"), Sense.plain("unticked"), Sense.plain("unassessed")
+_SPELT = frozenset(
+    {
+        *("sputum.attribute", "sputum.vague", "suction.tool", "cuff_leak.deflation", "breath_sounds.site"),
+        *("grammar.present", "grammar.absent", "grammar.done", "grammar.unassessed", "grammar.history", "grammar.no"),
+    }
+)
+_WORD, _VERB, _NUMBER, _FILLER = Sense("word"), Sense("verb"), Sense("number"), Sense("filler")
+_TICKED, _UNTICKED, _PLACEHOLDER = Sense("ticked"), Sense("unticked"), Sense("unassessed")
 
 
 @dataclass(slots=True)
@@ -46,15 +47,17 @@ class Lexicon:
         for name, phrases in vocabulary.lists.items():
             section, _, kind = name.partition(".")
             if section == "headings":
-                self._headings.update(dict.fromkeys(phrases, kind))
+                self._headings.update(dict.fromkeys(phrases if not kind.endswith("_words") else (), kind))
             elif section != "spelling":
                 for phrase in phrases:
                     tags[phrase].append(name)
         senses = {phrase: Sense.of(names) for phrase, names in tags.items()}
         self._root = _tree(senses)
         self._weights = _weights(senses)
-        self._known = {word for phrases in vocabulary.lists.values() for phrase in phrases for word in phrase}
-        self._targets = _spelling_targets(senses)
+        known = {word for phrases in vocabulary.lists.values() for phrase in phrases for word in phrase}
+        self._speller = Speller(known, _spelling_targets(senses))
+        self._announcers = {phrase[0] for phrase in vocabulary.lists["headings.plan_words"]}
+        self._recallers = {phrase[0] for phrase in vocabulary.lists["headings.history_words"]}
         self.abbreviations = frozenset(phrase[0] for phrase in vocabulary.lists["spelling.abbreviations"])
         self._node = lru_cache(_CACHED_WORDS)(self._look_up)
         self._chunk_weight = lru_cache(_CACHED_WORDS)(self._weigh)
@@ -83,35 +86,37 @@ class Lexicon:
             first = last + 1
         return terms
 
-    def _heading(self, label: str) -> str | None:
+    def announces_plan(self, text: str) -> bool:
+        return not self._announcers.isdisjoint(words_of(text))
+
+    def _heading(self, label: str, has_colon: bool) -> str | None:
         """The kind of section that `label` opens, if it opens one."""
-        return self._headings.get(tuple(word for word in words_of(label) if word.isalpha() or word == "/"))
+        words = tuple(word for word in words_of(label) if not word[:1].isdigit())
+        if kind := self._headings.get(words):
+            return kind if has_colon or kind != "entry" else None
+        if has_colon and words and self.weight(label) != ANCHOR:
+            return "plan" if words[0] in self._announcers else "history" if words[0] in self._recallers else None
+        return None
 
     def _weigh(self, chunk: str) -> int:
         return max((self._weights.get(self._node(token).word, IGNORABLE) for token in TOKEN.findall(chunk)), default=0)
 
     def _look_up(self, token: str) -> _Node:
-        word = plain(token)
-        if word not in self._known and word.isalpha() and _SHORTEST_SLIP <= len(word) <= _LONGEST_WORD:
-            word = self._respell(word)
+        word = self._speller.correct(plain(token))
         node = self._root.following.get(word) or _Node(word)
         return node if node.sense else _Node(word, _sense_by_shape(word), node.following)
 
-    def _respell(self, word: str) -> str:
-        edits = 2 if len(word) >= _SHORTEST_DOUBLE_SLIP else 1
-        match = process.extractOne(word, self._targets.get(word[0], ()), scorer=OSA.distance, score_cutoff=edits)
-        return match[0] if match else word
-
 
 def _sense_by_shape(word: str) -> Sense:
+    """The sense of a token that is in no list."""
     if word[:1].isdigit():
         return _NUMBER
     if word[:1].isalpha():
-        return _WORD
-    if word in ("☒", "☑", "■", "●", "◉") or (word[:1] in "[(" and word[1:-1].strip() in ("x", "✓", "✔", "√", "*")):
-        return _TICKED
-    if word in ("☐", "□", "○", "◯") or (len(word) > 1 and word[0] in "[(" and not word[1:-1].strip(" _")):
-        return _UNTICKED
+        if len(word) > 5 and word.endswith("ly"):
+            return _FILLER
+        return _VERB if len(word) > 4 and word.endswith("ed") else _WORD
+    if len(word) > 1 and word[0] in "[(" and len(mark := word[1:-1].strip(" _")) <= 1:
+        return _TICKED if mark else _UNTICKED
     return _PLACEHOLDER if len(word) > 1 and word[0] in "{<[@*_" else _FILLER
 
 
@@ -132,7 +137,7 @@ def _weights(senses: dict[Phrase, Sense]) -> dict[str, int]:
         sense = senses[phrase]
         if sense.subject not in ("", OTHER) or sense.tags & _ANCHOR_LISTS:
             weight = ANCHOR
-        elif sense.describes or sense.role in ANSWERS or sense.role in ("no", "unassessed"):
+        elif sense.describes or sense.route or sense.role in (*ANSWERS, "no", "unassessed", "intended", "ticked"):
             weight = FOLLOW_UP
         else:
             continue
@@ -141,16 +146,12 @@ def _weights(senses: dict[Phrase, Sense]) -> dict[str, int]:
     return weights
 
 
-def _spelling_targets(senses: dict[Phrase, Sense]) -> dict[str, list[str]]:
-    """The words that a slip may stand for, by first letter, since that is rarely the wrong one."""
-    words = {
+def _spelling_targets(senses: dict[Phrase, Sense]) -> set[str]:
+    """The words that a slip may stand for: those that bear on a finding."""
+    return {
         word
         for phrase, sense in senses.items()
-        if sense.subject != OTHER and (len(phrase) == 1 or sense.subject)
+        if sense.subject not in ("", OTHER)
+        or (len(phrase) == 1 and (sense.describes or sense.route or sense.tags & _SPELT))
         for word in phrase
-        if len(word) >= _SHORTEST_SLIP - 1
     }
-    targets = defaultdict(list)
-    for word in sorted(words, key=lambda word: (-len(word), word)):
-        targets[word[0]].append(word)
-    return targets

@@ -1,107 +1,169 @@
 """Which terms speak of the present, and which of a plan, a condition or the past."""
 
-from .terms import BREAKS, Mood, Term
+from .terms import BREAKS, UNKNOWN, Mood, Term, ahead
 
-_MARKERS = {"plan": Mood.VOID, "condition": Mood.VOID, "history": Mood.VOID, "earlier": Mood.EARLIER}
-MOOD_ROLES = frozenset({*_MARKERS, "now", "becomes", "comparison", "correction"})
+_MARKERS = {
+    "plan": Mood.VOID,
+    "condition": Mood.VOID,
+    "query": Mood.VOID,
+    "history": Mood.VOID,
+    "earlier": Mood.EARLIER,
+}
+_CHANGES = frozenset({"now", "becomes", "correction"})
+MOOD_ROLES = frozenset({*_MARKERS, *_CHANGES, "comparison"})
+_MARKER_REACH = 16
+"""In dictation without punctuation, a marker is forgotten after this many terms."""
+
+_Phrase = list[Term]
 
 
 def mark_moods(terms: list[Term]) -> None:
-    """Sets each term's mood, and counts in its `revision` the corrections and changes of state up to it."""
+    """Lowers the mood of each term that is not about the present, and sets each term's `revision`."""
+    _mark_origins(terms)
     phrases = _phrases(terms)
-    lasting = Mood.CURRENT
+    lasting, cause = Mood.CURRENT, ""
     revision = 0
     for number, phrase in enumerate(phrases):
         roles = {term.role for term in phrase}
-        if not roles.isdisjoint(("now", "becomes", "correction")):
+        earlier = phrases[max(0, number - 4) : number]
+        if not roles.isdisjoint(_CHANGES):
             revision += 1
             if "correction" not in roles:
-                _mark_past_tense(phrases[max(0, number - 4) : number])
-        if phrase[0].role in ("contrast", "correction") or ("now" in roles and not _is_planned(phrases, number)):
+                _mark_past_tense(earlier)
+        if lasting != Mood.CURRENT and _returns_to_present(phrase, roles, cause):
             lasting = Mood.CURRENT
-        for term in phrase:
-            term.mood, term.revision = lasting, revision
-        if not roles.isdisjoint(MOOD_ROLES):
-            lasting = _mark_phrase(phrases, number, lasting)
-        elif phrase[0].role == "pause" and lasting != Mood.CURRENT and _reports_an_act(phrase):
-            lasting = Mood.CURRENT if _is_planned(phrases, number) else lasting
+        if revision or lasting != Mood.CURRENT:
             for term in phrase:
-                term.mood = lasting
+                term.mood, term.revision = min(term.mood, lasting), revision
+        if not roles.isdisjoint(MOOD_ROLES):
+            following = phrases[number + 1] if number + 1 < len(phrases) else []
+            if marker := _mark_phrase(phrase, earlier, following):
+                lasting, cause = min(lasting, _MARKERS[marker.role]), marker.role
 
 
-def _phrases(terms: list[Term]) -> list[list[Term]]:
-    phrases: list[list[Term]] = [[]]
-    is_dated = False
+def _mark_origins(terms: list[Term]) -> None:
+    """In "changed from thick to thin", the first half is over and the second is a change of state."""
     for index, term in enumerate(terms):
+        if "joins.origin" in term.tags:
+            following = ahead(terms, index, _MARKER_REACH // 2)
+            turn = next((other for other in following if "joins.link" in other.tags and other.role == "with"), None)
+            if turn:
+                _lower(following[: following.index(turn)], Mood.VOID)
+                term.role, turn.role = "filler", "becomes"
+
+
+def _phrases(terms: list[Term]) -> list[_Phrase]:
+    """Splits at breaks and at "and", and before a "now" that brings in something new."""
+    phrases: list[_Phrase] = [[terms[0]]]
+    for index in range(1, len(terms) - 1):
+        term = terms[index]
         role = term.role
-        leads = role in ("now", "becomes") and (
-            is_dated or any(later.clinical for later in terms[index + 1 : index + 3])
-        )
-        if phrases[-1] and (role in BREAKS or role == "and" or (leads and any(t.clinical for t in phrases[-1][-6:]))):
-            phrases.append([])
-            is_dated = False
-        is_dated = is_dated or role in ("history", "earlier")
-        phrases[-1].append(term)
+        if role in BREAKS or role == "and" or (role in _CHANGES and _opens_phrase(terms, index, phrases[-1])):
+            phrases.append([term])
+        else:
+            phrases[-1].append(term)
     return phrases
 
 
-def _is_planned(phrases: list[list[Term]], number: int) -> bool:
-    return number > 0 and any(term.role in ("plan", "condition") for term in phrases[number - 1])
+def _opens_phrase(terms: list[Term], index: int, phrase: _Phrase) -> bool:
+    recent = phrase[-_MARKER_REACH:]
+    if any(term.role in ("plan", "condition") for term in recent):
+        return False
+    is_dated = any(term.role in ("history", "earlier") for term in recent)
+    return is_dated or (any(term.describes for term in recent) and any(t.clinical for t in ahead(terms, index, 2)))
 
 
-def _reports_an_act(phrase: list[Term]) -> bool:
-    return any("suction.verb" in term.tags or term.role == "was" for term in phrase)
+def _returns_to_present(phrase: _Phrase, roles: set[str], cause: str) -> bool:
+    if phrase[0].role in ("contrast", "correction"):
+        return "joins.sequence" not in phrase[0].tags or cause not in ("plan", "condition")
+    if cause not in ("plan", "condition"):
+        return "now" in roles or "becomes" in roles
+    is_report = "was" in roles or any("suction.verb" in term.tags for term in phrase)
+    return phrase[0].role == "pause" and (is_report or ("now" in roles and phrase[1].role == "now"))
 
 
-def _mark_past_tense(phrases: list[list[Term]]) -> None:
+def _mark_past_tense(phrases: list[_Phrase]) -> None:
+    """In "was thick, now thin" the verb marks a state that is over."""
     is_past = False
     for phrase in phrases:
-        is_past = is_past or any(term.role == "was" for term in phrase)
+        roles = {term.role for term in phrase}
+        is_past = (is_past or "was" in roles) and roles.isdisjoint(_CHANGES)
         if is_past:
             _lower(phrase, Mood.EARLIER)
 
 
-def _mark_phrase(phrases: list[list[Term]], number: int, lasting: Mood) -> Mood:
-    """Applies the markers in one phrase, and returns the mood that lasts beyond it."""
-    phrase = phrases[number]
+def _mark_phrase(phrase: _Phrase, earlier: list[_Phrase], following: _Phrase) -> Term | None:
+    """Applies the markers in one phrase, and returns one whose mood lasts beyond it."""
+    lasting = None
     for index, marker in enumerate(phrase):
         if marker.role == "comparison":
-            _lower(phrase[index:], Mood.VOID)
-            break
-        mood = _MARKERS.get(marker.role)
-        if mood is None:
-            continue
-        before, after = phrase[:index], phrase[index + 1 :]
-        _lower(after, mood)
-        if marker.role in ("history", "earlier") and _closes(before, after):
-            _lower(before, mood)
-            _reach_back(phrases, number, mood)
-        elif (
-            marker.role == "condition"
-            or any(term.clinical for term in after)
-            or all(term.role != "word" and not term.subject for term in phrase)
-        ):
-            lasting = min(lasting, mood)
+            _mark_comparison(ahead(phrase, index, _MARKER_REACH))
+        elif marker.role in _MARKERS and marker.mood > _MARKERS[marker.role]:
+            mood = _MARKERS[marker.role]
+            before, after = phrase[max(0, index - _MARKER_REACH // 2) : index], _governed(phrase, index)
+            _lower(after, mood)
+            is_dating = marker.role in ("history", "earlier") and _dates_what_precedes(marker, before)
+            if is_dating:
+                _lower(before, mood)
+                _mark_start_of_list([*earlier, phrase], mood)
+            elif "joins.modal" in marker.tags and before and before[-1].subject:
+                _lower(before, mood)
+            if index + len(after) + 1 == len(phrase) and _lasts(marker, phrase, after, following, is_dating):
+                lasting = marker
     return lasting
 
 
-def _closes(before: list[Term], after: list[Term]) -> bool:
+def _governed(phrase: _Phrase, index: int) -> list[Term]:
+    """The terms that a marker covers: up to a reason ("given", "since") or, in unbroken dictation, a new clause."""
+    after = ahead(phrase, index, _MARKER_REACH)
+    is_unbroken = len(phrase) > 2 * _MARKER_REACH
+    for count, term in enumerate(after):
+        if "joins.reason" in term.tags or (is_unbroken and count > 1 and "joins.person" in term.tags):
+            return after[:count]
+    return after
+
+
+def _mark_comparison(after: list[Term]) -> None:
+    """What something is compared with is not a finding, and "than yesterday" dates nothing."""
+    for term in after:
+        if term.role in ("history", "earlier"):
+            term.role = "filler"
+        term.mood = Mood.VOID
+
+
+def _dates_what_precedes(marker: Term, before: list[Term]) -> bool:
     """Whether a time stands after what it dates, as in "no leak yesterday"."""
-    return any(term.clinical for term in before) and not (before[-1].role in ("with", "preposition") and after)
+    if "joins.leading" in marker.tags:
+        return False
+    return any(term.clinical or term.role in ("present", "absent", "no") for term in before)
 
 
-def _reach_back(phrases: list[list[Term]], number: int, mood: Mood) -> None:
-    """Dates the start of a list too: "thick, yellow secretions and crackles yesterday"."""
-    for earlier in range(number - 1, max(-1, number - 5), -1):
-        joint, phrase = phrases[earlier + 1], phrases[earlier]
-        is_listed = joint[0].role == "and" or (
-            joint[0].role == "pause" and not (any(t.subject for t in phrase) and any(t.subject for t in joint))
-        )
-        if not is_listed or any(term.role == "now" for term in phrase) or any(term.role == "was" for term in joint):
+def _lasts(marker: Term, phrase: _Phrase, after: list[Term], following: _Phrase, is_dating: bool) -> bool:
+    """Whether a marker reaches past its phrase, as in "yesterday, thick and green" but not "intubated yesterday"."""
+    if marker.role == "query":
+        return False
+    if marker.role == "condition" or "joins.period" in marker.tags:
+        return True
+    if is_dating:
+        return False
+    if len(following) > 1 and marker.role == "history" and following[1].role == "with":
+        return True
+    if any(term.clinical or term.role == "label" for term in after):
+        return True
+    return not any(term.role in UNKNOWN or term.subject for term in phrase) and "joins.leading" not in marker.tags
+
+
+def _mark_start_of_list(phrases: list[_Phrase], mood: Mood) -> None:
+    """Dates all of "thick, yellow secretions and crackles yesterday"."""
+    for phrase, joined in zip(phrases[-2::-1], phrases[:0:-1], strict=True):
+        is_one_subject = not any(term.subject for term in phrase) and joined[0].role == "pause"
+        has_own_time = any(term.role == "now" for term in phrase) or any(term.role == "was" for term in joined)
+        if has_own_time or not (joined[0].role == "and" or is_one_subject):
             return
         _lower(phrase, mood)
 
 
 def _lower(terms: list[Term], mood: Mood) -> None:
     for term in terms:
-        term.mood = min(term.mood, mood)
+        if term.mood > mood:
+            term.mood = mood

@@ -1,76 +1,148 @@
 """The reach of "no", "not assessed", "as needed" and "resolved"."""
 
-from .terms import ANSWERS, BREAKS, COUGH, LEAK, OTHER, SOUNDS, SPUTUM, SUCTION, Mood, Term
+from .terms import (
+    ANSWERS,
+    BREAKS,
+    CIRCUMSTANCES,
+    COUGH,
+    JOINTS,
+    LEAK,
+    OTHER,
+    SOUNDS,
+    SPUTUM,
+    SUCTION,
+    UNKNOWN,
+    Mood,
+    Term,
+    ahead,
+    behind,
+    phrase_around,
+    until_break,
+)
 
-NEGATION_ROLES = frozenset({"no", "unassessed", "intended", "resolved"})
+NEGATION_ROLES = frozenset({"no", "unassessed", "intended", "resolved", "assessed"})
+_PASSED_OVER = frozenset({"filler", "number", "was", "now", "earlier", "plan", "or"})
+_NEVER_DENIED_FROM_AFAR = ("suction.verb", "cough.verb", "breath_sounds.name", "breath_sounds.all_clear")
+_AMOUNTS = ("sputum.low", "sputum.medium", "sputum.high")
 _REACH = 12
-_PASSED_OVER = frozenset({"filler", "number", "was", "now", "earlier", "plan"})
 
 
 def mark_negation(terms: list[Term]) -> None:
     for index, term in enumerate(terms):
-        if term.role == "no":
+        role = term.role
+        if role not in NEGATION_ROLES:
+            continue
+        if role == "no":
             _negate(terms, index)
-        elif term.role == "unassessed":
+        elif role == "unassessed":
             _void(terms, index, index)
-        elif term.role == "intended":
+        elif role == "intended":
             _void_intention(terms, index)
-        elif term.role == "resolved" and not term.negator:
-            for subject in _listed_before(terms, index):
-                subject.negator = term
+        elif role == "assessed":
+            for subject in _listed_after(terms, index) or _listed_before(terms, index):
+                subject.asserted = False
+        elif (
+            not term.negator
+            and terms[index + 1].role not in (*UNKNOWN, "")
+            and "joins.article" not in terms[index + 1].tags
+        ):
+            _cover(_listed_before(terms, index), term)
 
 
 def _negate(terms: list[Term], index: int) -> None:
-    """Negates what follows, or else turns the negator into the answer for the subject before it: "cough: no"."""
+    """Negates what follows, or else makes the negator the answer for the subject before it, as in "cough: no"."""
     negator = terms[index]
     covered: list[Term] = []
     unknown = 0
-    for ahead in range(index + 1, min(len(terms), index + _REACH)):
-        term = terms[ahead]
-        if term.role == "assessed":
-            return _void(terms, index, ahead)
+    position = index
+    for position, term in enumerate(ahead(terms, index, _REACH), start=index + 1):
+        if term.role == "assessed" and not _has_alternative(terms, position):
+            _void(terms, index, position)
+            return
+        if term.role == "no" and not (covered or unknown) and "answers.no" not in term.tags:
+            negator.become("filler")
+            term.become("present")
+            return
         if term.subject:
-            if _can_be_negated(terms, index, ahead, unknown):
-                _cover([*covered, term], negator)
-                return _negate_list(terms, ahead, negator)
+            if _reaches(terms, index, position, unknown):
+                _deny(term, covered, negator)
+                _negate_list(terms, position, negator)
+                return
             break
-        if term.role == "word":
+        if term.role in UNKNOWN:
             unknown += 1
-        elif term.describes or term.role in ANSWERS or term.role == "resolved" or "sputum.vague" in term.tags:
-            if unknown:
-                break
-            covered.append(term)
-        elif not _lets_through(term, terms[ahead - 1], covered, unknown):
+        elif (
+            term.describes
+            or term.route
+            or term.role in (*ANSWERS, "resolved", "assessed")
+            or "sputum.vague" in term.tags
+        ):
+            covered += [term] if not unknown or terms[position - 1].role == "or" else []
+        elif not _lets_through(term, terms[position - 1], covered):
             break
     _cover(covered, negator)
-    if not covered and not unknown:
+    if terms[position].role == "pause":
+        _negate_list(terms, position - 1, negator)
+    if not (covered or unknown) and terms[index - 1].role != "with" and _is_an_answer(negator, terms[position]):
         negator.role = "absent"
-    elif unknown:
-        _negate_list(terms, index + unknown, negator)
-    return None
 
 
-def _lets_through(term: Term, previous: Term, covered: list[Term], unknown: int) -> bool:
-    if term.role in _PASSED_OVER or term.role == "or":
+def _has_alternative(terms: list[Term], index: int) -> bool:
+    """In "no audible or measured leak", someone did look."""
+    return terms[index - 1].role == "or" and terms[index - 2].role == "present"
+
+
+def _is_an_answer(negator: Term, end: Term) -> bool:
+    return "grammar.absent" in negator.tags or end.role in BREAKS
+
+
+def _lets_through(term: Term, previous: Term, covered: list[Term]) -> bool:
+    """Goes on through "unable to hear", "no need for" and "not a flicker of", but not "no distress with"."""
+    if term.role in _PASSED_OVER:
+        return not (previous.role in UNKNOWN and "joins.clause" in term.tags)
+    if "joins.of" in term.tags:
         return True
-    # "Unable to hear a leak", "no need for suction" and "no sign of secretions" go on; "no distress with suction" ends.
-    return "grammar.link" in term.tags and not unknown and (previous.role in ("no", "done", "filler") or not covered)
+    return "joins.link" in term.tags and (
+        previous.role in ("no", "done") or (previous.role == "filler" and not covered)
+    )
 
 
-def _can_be_negated(terms: list[Term], index: int, ahead: int, unknown: int) -> bool:
-    subject = terms[ahead]
-    following = terms[ahead + 1] if ahead + 1 < len(terms) else None
-    if index and terms[index - 1].role == "label" and following and following.role == "label":
+def _reaches(terms: list[Term], index: int, position: int, unknown: int) -> bool:
+    negator, subject = terms[index], terms[position]
+    previous, following = terms[position - 1], terms[position + 1]
+    if (
+        "answers.pronoun" in negator.tags and "cuff_leak.air" not in subject.tags
+    ) or "breath_sounds.place" in subject.tags:
         return False
-    if not unknown:
-        # In "suction not needed cough strong", the negator has already found its use.
-        previous = terms[ahead - 1]
-        has_own_value = following is not None and subject.subject in following.describes
-        return not (previous.role in ANSWERS and index and terms[index - 1].subject and has_own_value)
-    is_noun = subject.tags.isdisjoint(("suction.verb", "cough.verb", "breath_sounds.name", "breath_sounds.all_clear"))
-    if terms[ahead - 1].role == "or":
+    has_own_value = following.role == "label" or (subject.subject in following.describes and not following.subject)
+    if previous.role == "or":
         return True
-    return unknown == 1 and is_noun and not (following and subject.subject in following.describes)
+    if unknown:
+        return (
+            unknown <= 2
+            and not has_own_value
+            and subject.tags.isdisjoint(_NEVER_DENIED_FROM_AFAR)
+            and (unknown == 1 or previous.role not in UNKNOWN)
+        )
+    # In "secretions nil cough strong" and "suction not needed cough strong", the negator has already found its use.
+    is_used = terms[index - 1].role == "label" or terms[index - 1].subject not in ("", subject.subject)
+    can_answer = "grammar.absent" in negator.tags or previous.role in ANSWERS
+    return not (is_used and has_own_value and can_answer and following.tags.isdisjoint(CIRCUMSTANCES))
+
+
+def _deny(subject: Term, covered: list[Term], negator: Term) -> None:
+    """ "No secretions" denies the subject. "No thick secretions" and "not a weak cough" deny only the description."""
+    _cover(covered, negator)
+    is_qualified = any(
+        (SPUTUM in term.describes and subject.subject in (SPUTUM, COUGH))
+        or (subject.subject == COUGH and not term.tags.isdisjoint(("cough.weak", "cough.strong", "cough.effective")))
+        or (subject.subject == SOUNDS and SOUNDS in term.describes)
+        for term in covered
+    )
+    if is_qualified and not subject.describes:
+        subject.asserted = False
+    else:
+        subject.negator = negator
 
 
 def _cover(terms: list[Term], negator: Term) -> None:
@@ -82,58 +154,70 @@ def _negate_list(terms: list[Term], index: int, negator: Term) -> None:
     """Goes on through "no wheeze, crackles or rhonchi", but not "no wheeze, crackles at the bases"."""
     pending: list[Term] = []
     joint = ""
-    for term in terms[index + 1 : index + 2 * _REACH]:
-        if term.role in ("or", "pause", "and"):
+    for term in ahead(terms, index):
+        if term.role in JOINTS:
             joint = term.role
-        elif not joint or term.role in ("contrast", "no", "label", "with", "preposition") or term.role in ANSWERS:
-            break
-        elif term.role != "filler":
-            pending.append(term)
-            if joint == "or":
+        elif term.role == "filler" and not term.route:
+            continue
+        elif not joint or not (term.subject or term.describes or term.route or term.role in UNKNOWN):
+            is_bare_list = term.role == "edge" and all("breath_sounds.added" in item.tags for item in pending)
+            if is_bare_list and len(pending) > 1 and "breath_sounds.added" in terms[index].tags:
                 _cover(pending, negator)
-                pending = []
-            if term.subject or term.role == "word":
-                joint = ""
-            elif joint != "or":
-                break
-    is_whole_list = bool(pending) and pending[-1] is terms[-1]
-    if is_whole_list and all("breath_sounds.added" in term.tags for term in (terms[index], *pending)):
-        _cover(pending if len(pending) > 1 else [], negator)
+            return
+        elif joint == "or" and term.subject:
+            _cover(pending, negator)
+            _deny(term, [], negator)
+            pending, joint = [], ""
+        elif joint == "or":
+            _cover([*pending, term], negator)
+            pending = []
+        else:
+            pending.append(term)
+            joint = ""
 
 
 def _void(terms: list[Term], first: int, last: int) -> None:
     """Voids the subjects that a phrase such as "unable to assess" stands before or, failing that, after."""
-    is_answer = first > 0 and (terms[first - 1].role == "label" or terms[first - 1].subject not in ("", OTHER))
-    subjects = [] if is_answer else _listed_after(terms, last)
+    previous = terms[first - 1]
+    subjects = [] if previous.role == "label" or previous.subject not in ("", OTHER) else _listed_after(terms, last)
     for term in (*(subjects or _listed_before(terms, first)), *terms[first : last + 1]):
         term.mood = Mood.VOID
 
 
 def _void_intention(terms: list[Term], index: int) -> None:
-    """ "Suction as needed" is an order; "suctioned as needed" and "suction as needed for thick yellow" are reports."""
-    has_result = any(set(term.describes.get(SPUTUM, ())) & {"low", "medium", "high"} for term in terms[index:][:_REACH])
-    following = terms[index + 1 : index + 2]
-    for subject in _listed_before(terms, index) or [term for term in following if term.subject == SUCTION]:
-        if subject.subject in (SUCTION, LEAK, COUGH) and "suction.verb" not in subject.tags and not has_result:
-            subject.mood = Mood.VOID
-            for term in terms[index + 1 : index + _REACH] if subject.subject == SUCTION else ():
-                if term.role in BREAKS:
-                    break
-                term.mood = Mood.VOID
+    """ "Suction as needed" is an order. "Suctioned as needed" and "suction as needed for small white" are reports."""
+    purpose = until_break(ahead(terms, index))
+    is_joined = terms[index - 1].role in ("and", "or")
+    subjects = _listed_before(terms, index - is_joined) or [term for term in purpose[:2] if term.subject == SUCTION]
+    has_amount = any(not term.tags.isdisjoint(_AMOUNTS) for term in ahead(terms, index, 8))
+    if has_amount or any("suction.verb" in term.tags for term in phrase_around(terms, index)):
+        return
+    voided = [term for term in subjects if term.subject in (SUCTION, LEAK, COUGH)]
+    if "joins.when_needed" in terms[index].tags and not any(term.role == "done" for term in behind(terms, index, 3)):
+        voided += until_break(behind(terms, index, 3)) if subjects and not voided else []
+        voided += purpose if len(purpose) == 1 or (purpose and purpose[0].role in ("preposition", "or")) else []
+    for term in voided:
+        term.mood = Mood.VOID
 
 
 def _listed_after(terms: list[Term], index: int) -> list[Term]:
+    """The bare subjects that follow, as in "unable to assess breath sounds, cough or secretions"."""
     subjects: list[Term] = []
-    for ahead in range(index + 1, min(len(terms), index + 2 * _REACH)):
-        term = terms[ahead]
+    is_joined = True
+    for position, term in enumerate(ahead(terms, index), start=index + 1):
         if term.subject:
-            following = terms[ahead + 1] if ahead + 1 < len(terms) else None
-            if subjects and following and (following.describes or following.role in (*ANSWERS, "label", "no", "was")):
+            following = terms[position + 1]
+            has_value = following.describes or following.role in (*ANSWERS, "label", "no", "was")
+            if not is_joined or (subjects and (has_value or term.describes or "suction.verb" in term.tags)):
                 break
             subjects.append(term)
-        elif not (term.role in ("filler", "preposition") or (subjects and term.role in ("pause", "and", "or"))):
-            if term.describes.keys() != {SUCTION} and "cough.spontaneous" not in term.tags:
-                break
+            is_joined = False
+        elif subjects and term.role in JOINTS:
+            is_joined = True
+        elif term.role != "filler" and (
+            subjects or not (term.role == "preposition" or "cough.spontaneous" in term.tags)
+        ):
+            break
     return subjects
 
 
@@ -141,19 +225,16 @@ def _listed_before(terms: list[Term], index: int) -> list[Term]:
     """The nearest subject before `index` if it has no value yet, with those that are listed with it."""
     subjects: list[Term] = []
     is_joined = True
-    for behind in range(index - 1, max(-1, index - _REACH), -1):
-        term = terms[behind]
+    for distance, term in enumerate(behind(terms, index, _REACH), start=1):
         if term.subject:
-            previous = terms[behind - 1] if behind else None
-            is_described = previous is not None and term.subject in previous.describes.keys() - {SUCTION, SOUNDS}
-            if not is_joined or (subjects and is_described):
+            previous = terms[index - distance - 1]
+            is_described = term.subject in previous.describes or previous.role in ("no", "present")
+            if not is_joined or (is_described and (subjects or terms[index - 1].role == "pause")):
                 break
             subjects.append(term)
             is_joined = False
-        elif term.role in ("and", "or") or (term.role == "pause" and (behind == index - 1 or len(subjects) > 1)):
+        elif (term.role in ("and", "or") and subjects) or (term.role == "pause" and (distance == 1 or len(subjects) > 1)):
             is_joined = True
-        elif term.role in BREAKS or term.role in ("present", "absent") or term.describes.keys() - {SUCTION}:
-            break
-        elif term.role == "word" and subjects:
+        elif term.role in BREAKS or term.role in ("present", "absent", "and") or term.describes or (term.role in UNKNOWN and (subjects or distance == 1)):
             break
     return subjects

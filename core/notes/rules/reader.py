@@ -5,21 +5,25 @@ from pathlib import Path
 
 from ..schema import OnProgress, Reading
 from .attachment import attach
-from .facts import Fact, facts_of
-from .forms import tidy
+from .categories import breath_sounds, cough, cuff_leak, sputum
+from .facts import Fact
+from .forms import FORM_ROLES, read_form
 from .layout import Statement, statements
 from .lexicon import Lexicon
 from .moods import MOOD_ROLES, mark_moods
 from .negation import NEGATION_ROLES, mark_negation
 from .subjects import settle_subjects
-from .terms import BREAKS, Mood, Term
+from .suction import nothing_returned, routes, suction
+from .symbols import read_symbols
+from .terms import BREAKS, COUGH, EDGE, LEAK, SOUNDS, SPUTUM, SUCTION, Mood, Term
 from .timeline import Timeline
 from .vocabulary import load_vocabulary
 
-RULES_VERSION = 1
+RULES_VERSION = 2
 """Raised whenever a change to the code may change an answer. A change to the words shows in their digest."""
 _NOTES_PER_REPORT = 500
 _MOST_CARRIED = 4
+_CATEGORIES = {SPUTUM: sputum, COUGH: cough, SUCTION: suction, LEAK: cuff_leak, SOUNDS: breath_sounds}
 
 
 class RuleReader:
@@ -45,48 +49,60 @@ class RuleReader:
     def _read_note(self, text: str) -> Reading:
         timeline = Timeline()
         carried: list[Term] = []
-        revision = 0
         for statement in statements(text, self._lexicon):
             if statement.minute is not None:
                 timeline.open_entry(statement.minute)
             if not statement.follows:
                 carried = []
-            terms = tidy(statement.terms, text)
-            if not terms:
-                continue
-            facts = _interpret(terms, statement, carried)
-            _record(facts, terms, timeline, revision)
-            revision += terms[-1].revision
-            carried = [term for term in terms if term.subject][-_MOST_CARRIED:] or carried
+            if statement.terms:
+                edge = Term(EDGE, -1, -1)
+                terms = [edge, *statement.terms, edge]
+                if _is_retraction(terms):
+                    timeline.retract()
+                elif facts := _interpret(terms, text, statement.mood, carried):
+                    _record(facts, terms, statement, timeline)
+                carried = [term for term in terms if term.subject][-_MOST_CARRIED:] or carried
         return timeline.reading()
 
 
-def _interpret(terms: list[Term], statement: Statement, carried: list[Term]) -> list[Fact]:
+def _is_retraction(terms: list[Term]) -> bool:
+    """Whether a statement takes back the one before it, as "Disregard, wrong patient" does."""
+    return len(terms) < 12 and any("joins.retraction" in t.tags for t in terms) and not any(t.subject for t in terms)
+
+
+def _interpret(terms: list[Term], text: str, mood: Mood, carried: list[Term]) -> list[Fact]:
+    """The facts of one statement, in a section of the given `mood`."""
+    read_symbols(terms, text)
     roles = {term.role for term in terms}
-    settle_subjects(terms, set().union(*[term.tags for term in terms]), carried)
+    if not roles.isdisjoint(FORM_ROLES):
+        read_form(terms, roles)
+        roles = {term.role for term in terms}
+    settle_subjects(terms, carried)
+    if mood != Mood.CURRENT:
+        for term in terms:
+            term.mood = min(term.mood, mood)
     if not roles.isdisjoint(MOOD_ROLES):
         mark_moods(terms)
-    if statement.mood == Mood.VOID:
-        for term in terms:
-            if term.role == "now" and terms[0].tags.isdisjoint(("grammar.plan",)):
-                break
-            term.mood = Mood.VOID
     if not roles.isdisjoint(NEGATION_ROLES):
         mark_negation(terms)
-    return facts_of(terms, attach(terms, carried))
+    facts = [fact for mention in attach(terms, carried) for fact in _CATEGORIES[mention.topic](mention, terms)]
+    facts += routes(terms, carried)
+    if "no" in roles:
+        facts += nothing_returned(terms, carried)
+    return [fact for fact in facts if fact.word.mood != Mood.VOID]
 
 
-def _record(facts: list[Fact], terms: list[Term], timeline: Timeline, revision: int) -> None:
+def _record(facts: list[Fact], terms: list[Term], statement: Statement, timeline: Timeline) -> None:
     """Adds facts to the timeline. A time within a sentence opens an entry at the start of its phrase."""
-    openings = []
+    openings: list[tuple[int, int]] = []
     phrase_start = 0
-    for term in terms if facts else ():
+    for term in terms:
         if term.role in BREAKS or term.role == "and":
             phrase_start = term.start
         elif term.minute is not None and term.mood != Mood.VOID:
-            openings.append((phrase_start if openings else 0, term.minute))
+            openings.append((phrase_start if openings or statement.minute is not None else 0, term.minute))
     openings.reverse()
-    for fact in sorted(facts, key=lambda fact: fact.word.start) if openings else facts:
+    for fact in sorted(facts, key=lambda fact: fact.word.start):
         while openings and openings[-1][0] <= fact.word.start:
             timeline.open_entry(openings.pop()[1])
-        timeline.add(fact, revision + fact.word.revision)
+        timeline.add(fact, statement.period, statement.terms[0].start)

@@ -1,90 +1,175 @@
-"""Deciding whose suction or leak a statement is about."""
+"""Deciding whose suction, leak or sounds a statement is about, and finding the subjects that it only implies."""
 
-from .terms import ANSWERS, BREAKS, LEAK, OTHER, SOUNDS, SPUTUM, SUCTION, Term
+from .terms import (
+    COUGH,
+    LEAK,
+    OTHER,
+    SOUNDS,
+    SPUTUM,
+    SUCTION,
+    Term,
+    ahead,
+    behind,
+    first_of_weight,
+    phrase_around,
+)
 
-_REACH = 8
+_LEAKY = ("other.drains", "other.leaks")
 
 
-def settle_subjects(terms: list[Term], tags: set[str], carried: list[Term]) -> None:
-    """Takes away the subjects that belong to a drain or a circuit, and adds those that are only implied.
-
-    `tags` are those of all `terms`; `carried` are the subjects of the statement before.
-    """
+def settle_subjects(terms: list[Term], carried: list[Term]) -> None:
+    """`carried` are the subjects of the statement before."""
+    tags: set[str] = set().union(*[term.tags for term in terms])
     if "other.drains" in tags:
-        for index, term in enumerate(terms):
-            if term.subject in (SUCTION, SPUTUM) and _belongs_to_drain(terms, index):
-                term.subject = OTHER
-    if "suction.tool" in tags:
-        _promote_tools(terms, tags)
+        _give_to_drains(terms)
+    if "other.abdomen" in tags and "breath_sounds.ambiguous" in tags:
+        _give_to_abdomen(terms)
+    if "other.imaging" in tags:
+        _give_to_imaging(terms)
     if "cuff_leak.deflation" in tags or "cuff_leak.air" in tags:
-        _promote_air(terms, tags, carried)
-    if "cuff_leak.deflation" not in tags and ("cuff_leak.bare" in tags or "cuff_leak.fault" in tags):
-        _demote_leaks(terms, tags, carried)
-    if "other.leaks" in tags:
-        for index, term in enumerate(terms):
-            if "cuff_leak.test" in term.tags and term.end - term.start < 11 and _near(terms, index, "other.leaks"):
+        _find_leak(terms, tags, carried)
+    if "cuff_leak.deflation" not in tags and (
+        "cuff_leak.bare" in tags or "cuff_leak.fault" in tags or "other.leaks" in tags
+    ):
+        _give_leaks_away(terms, tags, carried)
+    if "suction.tool" in tags:
+        _find_suction(terms, tags)
+    if "sputum.attribute" in tags or "cough.attribute" in tags:
+        _narrow_descriptions(terms)
+    if "sputum.attribute" in tags or "suction.field" in tags:
+        _find_fields(terms, carried)
+    if "breath_sounds.altered" in tags:
+        _find_sounds(terms)
+
+
+def _give_to_drains(terms: list[Term]) -> None:
+    """Suction and secretions belong to a drain that is nearer to them than any route into the airway."""
+    for index, subject in enumerate(terms):
+        if subject.subject not in (SUCTION, SPUTUM) or subject.route:
+            continue
+        near = phrase_around(terms, index) + (behind(terms, index, 6) if "suction.name" in subject.tags else [])
+        owners = [term for term in near if term.route or "other.drains" in term.tags]
+        gaps = [max(term.start - subject.end, subject.start - term.end) for term in owners]
+        if owners and not owners[gaps.index(min(gaps))].route and _has_no_other_claim(terms, index):
+            subject.subject = OTHER
+            subject.tags |= {"other.drains"}
+
+
+def _has_no_other_claim(terms: list[Term], index: int) -> bool:
+    """In "NG clamped, suctioned for thick white" the sentence has moved on from the drain."""
+    if any("other.drains" in term.tags for term in phrase_around(terms, index, 6)):
+        return True
+    return terms[index].subject == SUCTION and first_of_weight(behind(terms, index)).role in ("with", "label")
+
+
+def _give_to_abdomen(terms: list[Term]) -> None:
+    for index, term in enumerate(terms):
+        if "breath_sounds.ambiguous" in term.tags and any("other.abdomen" in t.tags for t in behind(terms, index, 5)):
+            following = first_of_weight(ahead(terms, index))
+            if following.tags.isdisjoint(
+                ("breath_sounds.altered", "breath_sounds.added", "breath_sounds.normal")
+            ) and not any("breath_sounds.site" in t.tags for t in ahead(terms, index, 4)):
                 term.subject = OTHER
 
 
-def _phrase(terms: list[Term], index: int) -> list[Term]:
-    """The terms around `index`, up to a break on either side."""
-    first = last = index
-    while first > max(0, index - _REACH) and terms[first - 1].role not in BREAKS:
-        first -= 1
-    while last + 1 < min(len(terms), index + _REACH) and terms[last + 1].role not in BREAKS:
-        last += 1
-    return terms[first : last + 1]
+def _give_to_imaging(terms: list[Term]) -> None:
+    """Lungs that are clear on a film have not been listened to."""
+    for index, term in enumerate(terms):
+        if "breath_sounds.place" in term.tags and any(
+            "other.imaging" in t.tags for t in phrase_around(terms, index, 5)
+        ):
+            term.subject = OTHER
 
 
-def _near(terms: list[Term], index: int, tag: str) -> bool:
-    return any(tag in term.tags for term in _phrase(terms, index))
-
-
-def _belongs_to_drain(terms: list[Term], index: int) -> bool:
-    """Whether a drain is closer to the subject than any route into the airway."""
-    subject = terms[index]
-    owners = [term for term in _phrase(terms, index) if "other.drains" in term.tags or SUCTION in term.describes]
-    nearest = min(owners, key=lambda term: max(term.start - subject.end, subject.start - term.end), default=None)
-    return nearest is not None and "other.drains" in nearest.tags
-
-
-def _promote_tools(terms: list[Term], tags: set[str]) -> None:
-    """ "Inline x2 for thick white" is suction; "inline catheter changed" is not."""
-    if any(term.subject == SUCTION for term in terms) or "other.drains" in tags or "other.fluids" in tags:
+def _find_leak(terms: list[Term], tags: set[str], carried: list[Term]) -> None:
+    """With the cuff down, air that is heard is a leak, and "pass" or "nothing" is the result of a test."""
+    if not tags.isdisjoint(("cuff_leak.name", "cuff_leak.bare")):
         return
-    has_result = any(
-        term.subject == SPUTUM or SPUTUM in term.describes or term.role in ("absent", "number") for term in terms
-    )
-    if has_result or not tags.isdisjoint(("sputum.vague", "suction.used", "cough.name", "cough.verb")):
-        tool = next(term for term in terms if "suction.tool" in term.tags)
-        if SUCTION in tool.describes or not tags.isdisjoint(("sputum.name", "sputum.vague", "suction.endotracheal")):
-            tool.subject = SUCTION
-
-
-def _promote_air(terms: list[Term], tags: set[str], carried: list[Term]) -> None:
-    """With the cuff down, air that is heard is a leak."""
-    if any(term.subject == LEAK for term in terms):
-        return
-    if "cuff_leak.deflation" in tags or any(term.subject == LEAK for term in carried):
+    if not tags.isdisjoint(("cuff_leak.deflation", "cuff_leak.test")) or any(term.subject == LEAK for term in carried):
         air = [term for term in terms if "cuff_leak.air" in term.tags]
-        for term in air[:1] or [term for term in terms if "cuff_leak.deflation" in term.tags][:1]:
-            term.subject = LEAK
-            term.tags |= {"cuff_leak.bare" if air else "cuff_leak.test"}
+        deflation = [term for term in terms if "cuff_leak.deflation" in term.tags and "cuff_leak.test" not in tags]
+        for term in air or deflation[:1]:
+            term.subject, term.role, term.asserted = LEAK, "", "cuff_leak.escape" in term.tags
 
 
-def _demote_leaks(terms: list[Term], tags: set[str], carried: list[Term]) -> None:
-    if "cuff_leak.test" in tags:
-        return
-    owner = next((term for term in reversed(carried) if term.subject not in (SOUNDS, *ANSWERS)), None)
-    is_foreign = owner is not None and not owner.tags.isdisjoint(("other.drains", "other.leaks"))
+def _give_leaks_away(terms: list[Term], tags: set[str], carried: list[Term]) -> None:
+    """With no word of letting the cuff down, a leak may be that of a circuit, a drain or a faulty cuff."""
+    is_foreign = bool(carried) and not carried[-1].tags.isdisjoint(_LEAKY)
+    is_fault = "cuff_leak.fault" in tags and "cuff_leak.test" not in tags
     for index, term in enumerate(terms):
         if term.subject == LEAK:
-            is_bare = "cuff_leak.bare" in term.tags
-            if "cuff_leak.fault" in tags or (
-                is_bare and (is_foreign or _near(terms, index, "other.leaks") or _near(terms, index, "other.drains"))
-            ):
+            is_beside = any(not other.tags.isdisjoint(_LEAKY) for other in phrase_around(terms, index, 6))
+            if "cuff_leak.bare" in term.tags:
+                is_given_away = is_fault or is_beside or is_foreign
+            else:
+                is_given_away = is_fault or (is_beside and "cuff_leak.ambiguous" in term.tags)
+            if is_given_away:
                 term.subject = OTHER
-        elif not term.tags.isdisjoint(("other.drains", "other.leaks")):
-            is_foreign = True
-        elif term.subject not in ("", OTHER):
-            is_foreign = False
+        elif term.subject:
+            is_foreign = not term.tags.isdisjoint(_LEAKY) or (is_foreign and term.subject == OTHER)
+
+
+def _find_suction(terms: list[Term], tags: set[str]) -> None:
+    """Takes "inline x2 for thick white" for suction, but not "inline catheter changed"."""
+    if any(term.subject == SUCTION for term in terms):
+        return
+    index = next(index for index, term in enumerate(terms) if "suction.tool" in term.tags)
+    tool = terms[index]
+    if any(not term.tags.isdisjoint(("other.drains", "other.fluids")) for term in phrase_around(terms, index)):
+        return
+    has_result = (
+        not tags.isdisjoint(("sputum.name", "sputum.vague", "sputum.nothing", "sputum.none", "sputum.thick"))
+        or sum(SPUTUM in term.describes for term in terms) >= 2
+    )
+    is_used = not tags.isdisjoint(("suction.used", "cough.name", "cough.verb"))
+    routes = sum(bool(term.route) for term in terms)
+    if (
+        (has_result and (routes or "suction.act" not in tool.tags))
+        or (is_used and routes)
+        or (routes > 1 and tool.route)
+    ) or ("cough.stimulus" in tool.tags and any(term.subject == COUGH for term in terms)):
+        tool.subject = SUCTION
+
+
+def _narrow_descriptions(terms: list[Term]) -> None:
+    """Before "amount", "moderate" is said of secretions; beside "effort", of a cough."""
+    for before, term, after in zip(terms, terms[1:], terms[2:], strict=False):
+        if SPUTUM in term.describes and "sputum.attribute" in after.tags and "sputum.ambiguous" not in after.tags:
+            term.describes = {SPUTUM: term.describes[SPUTUM]}
+        elif SPUTUM in term.describes and ("cough.attribute" in before.tags or "cough.attribute" in after.tags):
+            term.describes = {COUGH: term.describes[COUGH]} if COUGH in term.describes else term.describes
+
+
+def _find_fields(terms: list[Term], carried: list[Term]) -> None:
+    """Fields such as "Amount:" and "Route:" are about secretions and suction, unless they follow something else."""
+    owner = carried[-1] if carried else None
+    for index, term in enumerate(terms):
+        if term.subject:
+            owner = term
+        elif (
+            term.role in ("filler", "preposition") and terms[index + 1].role == "label" and not terms[index - 1].subject
+        ):
+            is_continued = owner is not None and owner.subject in (SPUTUM, SUCTION)
+            is_free = terms[index - 1].role != "word" and not (owner and owner.subject == OTHER)
+            if "suction.field" in term.tags and is_continued and any(other.route for other in ahead(terms, index, 5)):
+                term.subject, owner = SUCTION, term
+            elif "sputum.attribute" in term.tags and (
+                is_continued or (is_free and "sputum.ambiguous" not in term.tags)
+            ):
+                term.subject, term.asserted, owner = SPUTUM, False, term
+
+
+def _find_sounds(terms: list[Term]) -> None:
+    """Takes "coarse" and "diminished" for breath sounds, unless they are said of something else."""
+    for index, term in enumerate(terms):
+        if "breath_sounds.altered" not in term.tags:
+            continue
+        before, after = first_of_weight(behind(terms, index)), terms[index + 1]
+        if before.role in ("was", "label"):
+            before = first_of_weight([other for other in behind(terms, index) if other.role not in ("was", "label")])
+        is_placed = any("breath_sounds.site" in other.tags for other in phrase_around(terms, index, 5))
+        is_taken = any(
+            other.subject in (OTHER, COUGH) or (other.role == "word" and not is_placed) for other in (before, after)
+        )
+        if not is_taken and before.subject != SOUNDS and after.subject != SOUNDS:
+            term.subject = SOUNDS

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..schema import FINDINGS, Reading, Span
 from .clock import elapsed
 from .facts import Fact
+from .terms import Mood
 
 _MOST_SPANS = 20
 _PRECEDENCE = {"no": 0, "low": 1, "non_pathological": 1, "normal": 1, "medium": 2}
@@ -14,33 +15,47 @@ _ALTERNATIVES = {"sputum_thin": "sputum_thick", "cough_strong": "cough_weak"}
 """Findings that are two answers to one question, so that a correction to one removes the other."""
 
 
-class _Entry(NamedTuple):
-    time: int
-    mood: int
+class _Record(NamedTuple):
+    period: int
+    entry: int
     revision: int
     fact: Fact
 
 
 class Timeline:
-    """The last entry that documents a category decides it. Within an entry, a correction replaces what it corrects."""
+    """The last entry that documents a category decides it. Within an entry, a revision replaces what it revises."""
 
     def __init__(self) -> None:
         self._minutes: list[int] = []
-        self._entries: dict[str, list[_Entry]] = defaultdict(list)
+        self._records: dict[str, list[_Record]] = defaultdict(list)
+        self._last_statement = 0
 
     def open_entry(self, minute: int) -> None:
         self._minutes.append(minute)
 
-    def add(self, fact: Fact, revision: int) -> None:
-        entry = _Entry(len(self._minutes), fact.word.mood, revision, fact)
-        self._entries[FINDINGS[fact.finding].category].append(entry)
+    def add(self, fact: Fact, period: int, statement_start: int) -> None:
+        """Adds a fact from the statement that begins at the offset `statement_start`."""
+        records = self._records[FINDINGS[fact.finding].category]
+        if fact.word.revision:
+            revision = statement_start + fact.word.revision
+        else:
+            revision = records[-1].revision if records else 0
+        records.append(_Record(period, len(self._minutes), revision, fact))
+        self._last_statement = statement_start
+
+    def retract(self) -> None:
+        """Forgets the last statement that had any facts."""
+        for category, records in list(self._records.items()):
+            while records and records[-1].fact.word.start >= self._last_statement:
+                records.pop()
+            if not records:
+                del self._records[category]
 
     def reading(self) -> Reading:
-        order = [-1, *elapsed(self._minutes)]
+        order = [-1, *elapsed(self._minutes)] if len(self._minutes) > 1 else [0, 1]
         chosen: dict[str, list[Fact]] = {}
-        for category, entries in self._entries.items():
-            latest = max((order[entry.time], entry.mood) for entry in entries)
-            chosen |= _decide(category, [entry for entry in entries if (order[entry.time], entry.mood) == latest])
+        for category, records in self._records.items():
+            chosen |= _decide(category, _latest(records, order))
         findings = [finding for finding in FINDINGS if finding in chosen]
         return Reading(
             labels={finding: chosen[finding][0].value for finding in findings},
@@ -48,43 +63,56 @@ class Timeline:
         )
 
 
-def _decide(category: str, entries: list[_Entry]) -> dict[str, list[Fact]]:
+def _latest(records: list[_Record], order: list[int]) -> list[_Record]:
+    if records[0][:2] != records[-1][:2]:
+        last = max((record.period, order[record.entry]) for record in records)
+        records = [record for record in records if (record.period, order[record.entry]) == last]
+    current = [record for record in records if record.fact.word.mood == Mood.CURRENT]
+    return current if any(record.fact.firm for record in current) else records
+
+
+def _decide(category: str, records: list[_Record]) -> dict[str, list[Fact]]:
     presence = f"{category}_presence"
-    questions: dict[str, list[_Entry]] = defaultdict(list)
-    for entry in entries:
-        fact = entry.fact
-        questions[_ALTERNATIVES.get(fact.finding, fact.finding)].append(entry)
-        if fact.finding != presence and presence in FINDINGS:
-            questions[presence].append(entry._replace(fact=Fact(presence, "yes", fact.span, fact.word)))
+    questions: dict[str, list[_Record]] = defaultdict(list)
+    for record in records:
+        finding = record.fact.finding
+        questions[_ALTERNATIVES.get(finding, finding)].append(record)
     chosen: dict[str, list[Fact]] = {}
-    for answers in questions.values():
-        for fact in _best(answers):
-            chosen.setdefault(fact.finding, []).append(fact)
-    if presence in chosen and chosen[presence][0].value == "no":
-        return {presence: chosen[presence]}
-    return chosen
+    details = []
+    for question, answers in questions.items():
+        if question != presence:
+            for record in _best(answers):
+                chosen.setdefault(record.fact.finding, []).append(record.fact)
+                details.append(record)
+    if presence not in FINDINGS:
+        return chosen
+    implied = [_Record(*record[:3], Fact(presence, "yes", *record.fact[2:])) for record in details]
+    facts = [record.fact for record in _best(questions[presence] + implied)]
+    return {presence: facts} if facts[0].value == "no" else {presence: facts, **chosen}
 
 
-def _best(answers: list[_Entry]) -> list[Fact]:
+def _best(answers: list[_Record]) -> list[_Record]:
     if len(answers) == 1:
-        return [answers[0].fact]
-    ranks = [_rank(entry) for entry in answers]
+        return answers
+    ranks = [_rank(record) for record in answers]
     best = max(ranks)
-    return [entry.fact for entry, rank in zip(answers, ranks, strict=True) if rank == best]
+    return [record for record, rank in zip(answers, ranks, strict=True) if rank == best]
 
 
-def _rank(entry: _Entry) -> tuple[int, int, int]:
-    fact = entry.fact
+def _rank(record: _Record) -> tuple[int, ...]:
+    fact = record.fact
     # A cuff-leak test has one result, so the last one written stands. Other findings can differ by site.
     if fact.finding == "cuff_leak":
-        return entry.revision, fact.firm, fact.word.start
-    is_firm = fact.firm or fact.finding == "suction_presence" or "cough.verb" in fact.word.tags
-    return is_firm, entry.revision, _PRECEDENCE.get(fact.value, 3)
+        return fact.word.mood, record.revision, fact.firm, fact.word.start
+    if fact.finding == "breath_sounds":
+        return fact.word.mood, record.revision if fact.firm else 0, _PRECEDENCE.get(fact.value, 3)
+    is_firm = fact.firm or not fact.word.tags.isdisjoint(("suction.verb", "cough.verb"))
+    return fact.word.mood, is_firm, record.revision, _PRECEDENCE.get(fact.value, 3)
 
 
 def _spans(facts: list[Fact]) -> list[Span]:
     merged: list[Span] = []
-    for start, end in sorted(fact.span for fact in facts):
+    for start, end in sorted([fact.span for fact in facts]):
         if merged and start <= merged[-1][1]:
             merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
         else:

@@ -8,8 +8,9 @@ TOKEN = re.compile(
     r"""(
       [^\W\d_]+(?:['’`\u0300-\u036f\u00ad][^\W\d_]*)*    # a word, with apostrophes and accents
     | \d+(?:[.:]\d+)?                                    # a number or a clock time
-    | \[[ _xX✓✔√*]{0,3}\] | \([ xX✓✔]\)                  # a tick box
-    | \{[^{}\n]{0,120}\} | <[^\W\d][^<>\n]{0,80}> | \[[^][\n/|]{0,40}[/|][^][\n]{0,80}\]
+    | \[[ _xX✓✔√*]{0,3}\] | \([ xX✓✔•*]\)                # a tick box
+    | \([^()\n/,]{0,30}[/,][^()\n]{0,60}\)(?=\ ?[:?])     # the options that a label offers
+    | \{[^{}\n"]{0,120}\} | <[^\W\d][^<>\n]{0,80}> | \[[^][\n/|]{0,40}[/|][^][\n]{0,80}\]
     | @[A-Z_]{3,30}@ | \*{3,} | _{2,}                    # this line and the last: template placeholders
     | \([-+−–]\) | \++ | \.{2,} | [-=]> | --+
     | (?<![^\W\d_])[-‐‑−] | [-‐‑−](?![^\W\d_])           # a hyphen, unless it joins two words
