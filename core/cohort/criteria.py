@@ -14,22 +14,26 @@ _MAX_FILE_BYTES = 100_000
 class Criteria(BaseModel):
     """The defaults are those of Chaiken et al."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True)
 
-    min_imv_hours: float = Field(24, ge=0, le=8760, title="Minimum ventilation (h)")
-    window_hours: float = Field(168, gt=0, le=8760, title="Failure window (h)")
-    min_age: float = Field(18, ge=0, le=125, title="Minimum age at admission")
-    require_height: bool = Field(True, title="Require a height")
-    require_weight: bool = Field(True, title="Require a weight")
-    exclude_tracheostomy: bool = Field(True, title="Exclude a tracheostomy")
-    exclude_limited_care: bool = Field(True, title="Exclude DNR, DNI and comfort care")
-    limited_care_hours: float = Field(168, ge=0, le=8760, title="Limits of care count until (h after extubation)")
-    exclude_transfers: bool = Field(True, title="Exclude transfers out inside the window")
-    first_stay_only: bool = Field(True, title="Keep a patient's first eligible stay only")
-    hospice_is_failure: bool = Field(False, title="A discharge to hospice is failure")
-    ignore_procedure_returns: bool = Field(False, title="Ventilation for a procedure is not failure")
-    admission_codes: bool = Field(True, title="Use the stay's billing codes present on admission")
-    carry_hours: float = Field(MAX_CARRY_HOURS, ge=0, le=MAX_CARRY_HOURS, title="Carry the last value forward (h)")
+    min_imv_hours: float = Field(default=24, ge=0, le=8760, title="Minimum ventilation (h)")
+    window_hours: float = Field(default=168, gt=0, le=8760, title="Failure window (h)")
+    min_age: float = Field(default=18, ge=0, le=125, title="Minimum age at admission")
+    require_height: bool = Field(default=True, title="Require a height")
+    require_weight: bool = Field(default=True, title="Require a weight")
+    exclude_tracheostomy: bool = Field(default=True, title="Exclude a tracheostomy")
+    exclude_limited_care: bool = Field(default=True, title="Exclude DNR, DNI and comfort care")
+    limited_care_hours: float = Field(
+        default=168, ge=0, le=8760, title="Limits of care count until (h after extubation)"
+    )
+    exclude_transfers: bool = Field(default=True, title="Exclude transfers out inside the window")
+    first_stay_only: bool = Field(default=True, title="Keep a patient's first eligible stay only")
+    hospice_is_failure: bool = Field(default=False, title="A discharge to hospice is failure")
+    ignore_procedure_returns: bool = Field(default=False, title="Ventilation for a procedure is not failure")
+    admission_codes: bool = Field(default=True, title="Use the stay's billing codes present on admission")
+    carry_hours: float = Field(
+        default=MAX_CARRY_HOURS, ge=0, le=MAX_CARRY_HOURS, title="Carry the last value forward (h)"
+    )
 
     def changed(self, **changes: Any) -> Self:
         """A checked copy with every change that is not None."""

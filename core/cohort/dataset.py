@@ -1,6 +1,5 @@
 """An export built once into everything that cohorts, models and the ward are drawn from."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -10,6 +9,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from ..errors import UserError
+from ..jobs import OnStep, quietly
 from ..notes.schema import Reader
 from ..records.database import Records
 from ..records.dates import DateOrder
@@ -23,9 +23,6 @@ from .observations import store_readings
 from .outcomes import stay_histories
 from .predictors import PREDICTORS
 from .trials import TRIAL_PRESSURE_LIMIT, store_derived_trials
-
-OnStep = Callable[[str, int, int], None]
-"""Called with the name of a step, and how much of it is done out of how much (0 if that is not known)."""
 
 
 class Manifest(BaseModel):
@@ -79,7 +76,7 @@ def build_dataset(
     timezone: str = "UTC",
     date_order: DateOrder | None = None,
     doses: Path | None = None,
-    on_step: OnStep = lambda *_: None,
+    on_step: OnStep = quietly,
 ) -> Dataset:
     """Check the export, read its notes and compute every stay's features, into the empty `folder`."""
     records = Records(folder)

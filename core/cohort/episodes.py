@@ -1,5 +1,6 @@
 """Spells on the ventilator, and who was on one at a given time."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 import pandas as pd
@@ -35,17 +36,18 @@ def store_runs(records: Records) -> int:
         return scalar(connection, "SELECT count(*) FILTER (after_slip) FROM runs")
 
 
-def ventilated_at(records: Records, time: datetime) -> pd.DataFrame:
-    """`stay, time, imv_start, episode` for everyone in hospital whose last word before `time` (UTC) was "on"."""
+def ventilated_at(records: Records, times: Sequence[datetime], stays: Sequence[int] | None = None) -> pd.DataFrame:
+    """`stay, time, imv_start, episode` for everyone in hospital whose last word before each time (UTC) was "on"."""
     with records.open("runs", "stays") as connection:
-        return connection.execute(
+        moments = connection.execute(
             """
-            SELECT stay, $time::TIMESTAMP AS time, imv_start, episode
-            FROM runs JOIN stays USING (stay)
-            WHERE runs.time < $time AND coalesce($time <= until, true) AND coalesce($time < least(discharge, death), true)
+            SELECT stay, t AS time, imv_start, episode
+            FROM runs JOIN stays USING (stay), unnest($times::TIMESTAMP[]) AS asked(t)
+            WHERE runs.time < t AND coalesce(t <= until, true) AND coalesce(t < least(discharge, death), true)
                 AND NOT EXISTS (
                     FROM stays AS later
-                    WHERE later.patient_id = stays.patient_id AND later.stay > stays.stay AND later.admission < $time)
-            ORDER BY stay""",
-            {"time": time},
+                    WHERE later.patient_id = stays.patient_id AND later.stay > stays.stay AND later.admission < t)
+            ORDER BY t, stay""",
+            {"times": list(times)},
         ).df()
+    return moments if stays is None else moments[moments["stay"].isin(stays)]

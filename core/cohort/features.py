@@ -37,7 +37,8 @@ FROM instants GROUP BY moment, name
 _DOSED = f"""
 WITH given AS (
     SELECT moment, drug_group, amount / CASE WHEN per_kg THEN 1 ELSE weight END AS each_kg,
-        CASE WHEN is_rate THEN hours(greatest(time, t - INTERVAL {WINDOW_HOURS} HOUR), least(until, t)) ELSE 1 END AS span,
+        CASE WHEN is_rate THEN hours(greatest(time, t - INTERVAL {WINDOW_HOURS} HOUR), least(until, t)) ELSE 1 END
+            AS span,
         is_rate AND coalesce(until >= t, true) AS running
     FROM moments JOIN weights USING (moment) JOIN doses USING (stay)
     WHERE time < t AND coalesce(until >= t - INTERVAL {WINDOW_HOURS} HOUR, true) AND span > 0
@@ -66,21 +67,24 @@ GROUP BY moment, name
 
 _FACTS = f"""
 WITH charted AS (
-    SELECT moment, greatest(count(passed), count(*) - count(passed)) AS trials, count(*) FILTER (NOT passed) AS failures,
+    SELECT moment, greatest(count(passed), count(*) - count(passed)) AS trials, count(*) FILTER (NOT passed)
+        AS failures,
         max(time) AS latest, arg_max_null(passed, time) AS passed
     FROM moments JOIN trials USING (stay) WHERE time < t GROUP BY moment
 ), derived AS (
     SELECT moment, count(*) FILTER (starts_trial) AS trials, max(time) FILTER (starts_trial) AS latest
     FROM moments JOIN derived_trials USING (stay) WHERE time < t GROUP BY moment
 ), airway AS (
-    SELECT moment, bool_or(tracheostomy OR device IS NOT DISTINCT FROM 'trach_collar') AS tracheostomy, max(time) AS latest,
+    SELECT moment, bool_or(tracheostomy OR device IS NOT DISTINCT FROM 'trach_collar') AS tracheostomy, max(time)
+        AS latest,
         arg_max(mode, (time, mode)) FILTER (time >= t - INTERVAL {MAX_CARRY_HOURS} HOUR) AS mode
     FROM moments JOIN respiratory USING (stay) WHERE time < t GROUP BY moment
 ), wishes AS (
     SELECT moment, arg_max(status, (time, limited, status)) AS status, arg_max(limited, (time, limited)) AS limited
     FROM moments JOIN code_status USING (stay) WHERE time <= t GROUP BY moment
 ), places AS (
-    SELECT moment, arg_max(unit, (time, unit)) AS unit FROM moments JOIN locations USING (stay) WHERE time < t GROUP BY moment
+    SELECT moment, arg_max(unit, (time, unit)) AS unit FROM moments JOIN locations USING (stay)
+        WHERE time < t GROUP BY moment
 ), written AS (
     SELECT moment, count(*) AS notes FROM moments JOIN readings USING (stay)
     WHERE time >= t - INTERVAL {NOTE_HOURS} HOUR AND known_from < t AND coalesce(t <= known_until, true) GROUP BY moment
@@ -115,12 +119,12 @@ def compute_features(
     stays = keys["stay"].unique()
     with records.open(*_TABLES, "readings", stays=stays.tolist() if len(stays) <= 500 else None) as connection:
         connection.register("moments", keys)
-        connection.register(
-            "entries", pd.DataFrame(entries, columns=list(ENTRY_COLUMNS)).astype(ENTRY_COLUMNS)
-        )
+        connection.register("entries", pd.DataFrame(entries, columns=list(ENTRY_COLUMNS)).astype(ENTRY_COLUMNS))
         facts = connection.execute(_FACTS, {"first_charted_trial": inventory.first_charted_trial}).df()
         columns = _measured(connection, len(keys))
-        connection.register("weights", pd.DataFrame({"moment": keys["moment"].to_numpy(), "weight": columns["weight_kg"]}))
+        connection.register(
+            "weights", pd.DataFrame({"moment": keys["moment"].to_numpy(), "weight": columns["weight_kg"]})
+        )
         columns |= _dosed(connection, len(keys), inventory)
         columns |= _diagnosed(connection, len(keys))
         columns |= _observed(connection, len(keys), inventory)
@@ -129,7 +133,7 @@ def compute_features(
 
 def features_under(features: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
     """The features with no value older than the criteria carry, and with the diagnoses that they allow."""
-    changes = {}
+    changes: dict[str, pd.Series] = {}
     if criteria.carry_hours < MAX_CARRY_HOURS:
         oldest = max(criteria.carry_hours, WINDOW_HOURS)
         changes |= {name: features[name].where(features[f"{name}_age_hours"] <= oldest) for name in MEASURED}
@@ -138,7 +142,9 @@ def features_under(features: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
     return pd.concat([features.drop(columns=list(changes)), pd.DataFrame(changes, features.index)], axis="columns")
 
 
-def _spread(long: pd.DataFrame, column: str, names: tuple[str, ...], size: int, blank: float | None) -> dict[str, np.ndarray]:
+def _spread(
+    long: pd.DataFrame, column: str, names: tuple[str, ...], size: int, blank: float | None
+) -> dict[str, np.ndarray]:
     """One array per name, with a place for every moment."""
     wide = np.full((len(names), size), blank, dtype=object if blank is None else float)
     position = pd.Index(names).get_indexer(long["name"])
@@ -149,7 +155,9 @@ def _spread(long: pd.DataFrame, column: str, names: tuple[str, ...], size: int, 
 
 def _measured(connection: Connection, size: int) -> Columns:
     long = connection.execute(_MEASURED).df()
-    value, latest, age = (_spread(long, kind, tuple(MEASURES), size, np.nan) for kind in ("value", "latest", "age_hours"))
+    value, latest, age = (
+        _spread(long, kind, tuple(MEASURES), size, np.nan) for kind in ("value", "latest", "age_hours")
+    )
     unreported = np.isnan(value["anion_gap"])
     for values in (value, latest):
         gap = np.round(values["sodium"] - values["chloride"] - values["bicarbonate"], 9)

@@ -32,7 +32,9 @@ def observation_of(finding: str, value: str) -> tuple[str, str]:
 
 
 PHRASES = {
-    observation_of(name, value): phrase for name, finding in FINDINGS.items() for value, phrase in finding.phrases.items()
+    observation_of(name, value): phrase
+    for name, finding in FINDINGS.items()
+    for value, phrase in finding.phrases.items()
 }
 CATEGORY_OF = {observation_of(name, "")[0]: finding.category for name, finding in FINDINGS.items()}
 OBSERVATIONS = tuple(CATEGORY_OF)

@@ -19,7 +19,8 @@ WITH episodes AS (
     FROM episodes JOIN stays USING (stay) WHERE episode = 1
 ), charting AS (
     SELECT stay,
-        bool_or((tracheostomy OR device IS NOT DISTINCT FROM 'trach_collar') AND coalesce(time <= extubation_time, true))
+        bool_or((tracheostomy OR device IS NOT DISTINCT FROM 'trach_collar')
+            AND coalesce(time <= extubation_time, true))
             AS has_tracheostomy,
         max(time) FILTER (time < extubation_time
             AND ({IS_ON} OR (device IS NULL AND (mode IS NOT NULL OR peep_set IS NOT NULL)))) AS last_ventilation
@@ -30,7 +31,8 @@ WITH episodes AS (
 ), starts AS (
     SELECT episodes.stay, episode, patient_id, imv_start, imv_end,
         arg_max(hospital, (time, hospital)) AS hospital,
-        coalesce(arg_max(category = 'procedural' AND coalesce(imv_start <= until, true), (time, category = 'procedural'))
+        coalesce(arg_max(category = 'procedural'
+            AND coalesce(imv_start <= until, true), (time, category = 'procedural'))
             AND imv_end <= imv_start + INTERVAL {PROCEDURE_HOURS} HOUR, false) AS for_procedure
     FROM episodes JOIN stays USING (stay)
     LEFT JOIN locations ON locations.stay = episodes.stay AND time <= imv_start
@@ -49,7 +51,8 @@ WITH episodes AS (
     FROM code_status JOIN firsts USING (stay) GROUP BY stay
 )
 SELECT stay, hospitalization_id, patient_id, admission, imv_start, extubation_time, age, sex, race_ethnicity,
-    coalesce(starts.hospital, (SELECT arg_min(hospital, (time, hospital)) FROM locations WHERE locations.stay = firsts.stay))
+    coalesce(starts.hospital, (SELECT arg_min(hospital, (time, hospital)) FROM locations
+        WHERE locations.stay = firsts.stay))
         AS hospital,
     CASE WHEN extubation_time IS NOT NULL THEN least(extubation_time, last_ventilation + INTERVAL 1 HOUR) END
         AS feature_time,

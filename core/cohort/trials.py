@@ -20,7 +20,8 @@ WITH told AS (
     WHERE coalesce({IS_ON}, true)
     GROUP BY ALL HAVING in_trial IS NOT NULL
 )
-SELECT stay, time, in_trial AND NOT lag(in_trial, 1, false) OVER (PARTITION BY stay, imv_start ORDER BY time) AS starts_trial
+SELECT stay, time, in_trial AND NOT lag(in_trial, 1, false) OVER (PARTITION BY stay, imv_start ORDER BY time)
+    AS starts_trial
 FROM told QUALIFY is_described
 """
 

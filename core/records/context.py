@@ -59,10 +59,12 @@ WITH revisions AS (
     FROM clinical_notes_facts JOIN clinical_notes_text USING (stay, hospitalization_id, note_id, revision_id)
     WHERE {_IS_THERAPY_NOTE}
 ), written AS (
-    SELECT stay, min(creation_dttm) OVER each_note AS time, known_from, lead(known_from) OVER each_note AS known_until, text
+    SELECT stay, min(creation_dttm) OVER each_note AS time, known_from, lead(known_from) OVER each_note
+        AS known_until, text
     FROM revisions
     WINDOW each_note AS (
-        PARTITION BY hospitalization_id, note_id ORDER BY known_from, try_cast(revision_id AS DOUBLE), revision_id, text)
+        PARTITION BY hospitalization_id, note_id ORDER BY known_from, try_cast(revision_id
+            AS DOUBLE), revision_id, text)
     UNION
     SELECT stay, recorded_dttm, recorded_dttm, NULL, text FROM notes
 )

@@ -131,7 +131,14 @@ def create_administrations(checks: Checks, doses: DoseTable) -> None:
             AND (infusion OR NOT stopped)""")
     kinds = connection.execute("SELECT DISTINCT drug, route, unit, infusion FROM charted_doses").fetchall()
     rows = [
-        (name, route, unit, infusion, drugs[name][0], *astuple(convert(drugs[name][1], route or None, unit, infusion=infusion)))
+        (
+            name,
+            route,
+            unit,
+            infusion,
+            drugs[name][0],
+            *astuple(convert(drugs[name][1], route or None, unit, infusion=infusion)),
+        )
         for name, route, unit, infusion in kinds
     ]
     types = {"drug": "str", "route": "str", "unit": "str", "infusion": bool, "drug_group": "str"}
@@ -149,7 +156,8 @@ def create_administrations(checks: Checks, doses: DoseTable) -> None:
         count_unknown(checks, table, "mar_action_category", "action", "Left out.", "warning")
         checks.count_by(
             table,
-            f"administrations WHERE infusion = {infusion} AND amount IS NULL AND NOT stopped AND drug_group <> 'paralytic'",
+            f"administrations WHERE infusion = {infusion} AND amount IS NULL AND NOT stopped "
+            "AND drug_group <> 'paralytic'",
             "concat_ws(' ', drug, nullif(route, ''), 'in ' || nullif(unit, ''))",
             "no dose equivalent",
             "The drug group's dose is unknown, not zero, while these are given.",

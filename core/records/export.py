@@ -46,6 +46,13 @@ class Export:
         return sources
 
 
+def table_in(path: Path) -> str:
+    """The table that a file of this name holds, or "" if it is none that we read."""
+    match = _FILE_NAME.fullmatch(path.name.lower())
+    table = re.sub("[ -]", "_", match["table"]) if match else ""
+    return table if table in TABLES else ""
+
+
 def find_export(folder: Path) -> Export:
     """The CLIF tables in `folder`, refusing one that lacks a required table."""
     if not folder.is_dir():
@@ -53,11 +60,10 @@ def find_export(folder: Path) -> Export:
         raise UserError(f"{folder} {problem}.")
     files: dict[str, Path] = {}
     for path in sorted(folder.iterdir()):
-        match = _FILE_NAME.fullmatch(path.name.lower())
-        table = re.sub("[ -]", "_", match["table"]) if match else ""
+        table = table_in(path)
         if table in files:
             raise UserError(f"{files[table].name} and {path.name} both hold the {table} table: remove one.")
-        if table in TABLES:
+        if table:
             files[table] = path
     missing = [name for name, table in TABLES.items() if table.cost is None and name not in files]
     if not files:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from .database import literal, literals
+from .database import literal, literals, scalar
 from .quality import Checks
 from .schema import VENTILATOR_COLUMNS
 from .staging import spelling
@@ -36,15 +36,17 @@ def create_measurements(checks: Checks) -> None:
     connection.execute(f"""
         CREATE TABLE respiratory AS
         SELECT DISTINCT stay, recorded_dttm AS time,
-            coalesce({category("device", "device_category")}, CASE WHEN device_category <> '' THEN 'other' END) AS device,
+            coalesce({category("device", "device_category")}, CASE WHEN device_category <> '' THEN 'other' END)
+                AS device,
             {category("mode", "mode_category")} AS mode, coalesce(tracheostomy, false) AS tracheostomy, {settings}
         FROM respiratory_support;
 
-        CREATE VIEW blood_labs AS
+        CREATE TABLE blood_labs AS
         SELECT stay, lab_result_dttm AS time, name, low, high, lab_value_numeric, reference_unit, factor
         FROM labs JOIN measure ON source = 'labs' AND written = lab_category
         LEFT JOIN lab_unit ON lab = name AND unit = coalesce({_UNIT_SPELLING}, '')
-        WHERE lab_value_numeric IS NOT NULL AND coalesce(regexp_matches(lab_specimen_category, 'blood|plasma|serum'), true);
+        WHERE lab_value_numeric IS NOT NULL
+            AND coalesce(regexp_matches(lab_specimen_category, 'blood|plasma|serum'), true);
 
         CREATE TABLE charted AS
         SELECT source, stay, time, name::ENUM ({literals(list(MEASURES))}) AS name, round(value, 6) AS value,
@@ -66,7 +68,8 @@ def create_measurements(checks: Checks) -> None:
         SELECT DISTINCT * FROM (
             UNPIVOT (
                 SELECT stay, time, {", ".join(VENTILATOR_COLUMNS)},
-                    CASE WHEN peep_obs > peep_set THEN peep_obs - peep_set WHEN peep_obs <= peep_set THEN 0 END AS auto_peep,
+                    CASE WHEN peep_obs > peep_set THEN peep_obs - peep_set WHEN peep_obs <= peep_set THEN 0 END
+                        AS auto_peep,
                     CASE WHEN mode IN ('ps_or_cpap', 't_piece') OR device = 't_piece'
                         THEN 1000 * resp_rate_obs / tidal_volume_obs END AS rsbi
                 FROM respiratory)
@@ -109,11 +112,13 @@ def _count_problems(checks: Checks) -> None:
     checks.count(table, f"{table} WHERE device_category IS NULL", "no device", "These rows say neither on nor off.")
     checks.count(table, f"{table} WHERE fio2_set BETWEEN 21 AND 100", "FiO2 as a percentage", "Divided by 100.")
     impossible = " UNION ALL ".join(
-        f"SELECT {literal(name)} AS name FROM {table} WHERE {name} IS NOT NULL AND {_possible(name, _setting(name))} IS NULL"
+        f"SELECT {literal(name)} AS name FROM {table} "
+        f"WHERE {name} IS NOT NULL AND {_possible(name, _setting(name))} IS NULL"
         for name in VENTILATOR_COLUMNS
     )
     checks.count_by(table, f"({impossible})", "name", "impossible values", "Taken as missing.")
-    checks.count(table, f"(FROM {table} EXCEPT ALL SELECT DISTINCT * FROM {table})", "duplicates", "Counted once.")
+    repeats = scalar(checks.connection, f"SELECT (SELECT count(*) FROM {table}) - count(*) FROM respiratory")
+    checks.add(table, "duplicates", "Counted once.", repeats)
 
     for table, column, unused in (
         ("vitals", "vital_category", _UNUSED_VITALS),
@@ -122,7 +127,9 @@ def _count_problems(checks: Checks) -> None:
     ):
         rows = f"charted WHERE source = '{table}'"
         checks.count_by(table, f"{rows} AND NOT possible", "name::VARCHAR", "impossible values", "Taken as missing.")
-        checks.count(table, f"(SELECT unnest(range(copies - 1)) FROM {rows} AND copies > 1)", "duplicates", "Counted once.")
+        checks.count(
+            table, f"(SELECT unnest(range(copies - 1)) FROM {rows} AND copies > 1)", "duplicates", "Counted once."
+        )
         others = (
             f"raw_{table} WHERE {column} NOT IN ({literals(unused)}) "
             f"AND {column} NOT IN (SELECT written FROM measure WHERE source = '{table}')"

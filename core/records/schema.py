@@ -1,5 +1,6 @@
 """The CLIF tables and columns that offvent reads."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -143,3 +144,9 @@ COLUMN_COSTS = {
     ("respiratory_support", "peep_set"): "The readiness screen cannot check PEEP.",
     ("hospital_diagnosis", "poa_present"): "No code from a stay's own bill can be used.",
 }
+
+
+def absent_tables(found: Collection[str]) -> dict[str, str]:
+    """Each optional table that was not found, with what that costs. Notes may come in either form."""
+    either_notes = {*CLIF_NOTE_TABLES, *(["notes"] if CLIF_NOTE_TABLES[0] in found else [])}
+    return {name: table.cost for name, table in TABLES.items() if table.cost and name not in {*found, *either_notes}}

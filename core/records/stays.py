@@ -76,14 +76,16 @@ def create_stays(checks: Checks) -> None:
     connection.execute(_ADMISSIONS)
     connection.execute(_PATIENTS)
     if not scalar(connection, "SELECT count(*) FROM admissions"):
-        raise UserError("The hospitalization table has no row with both ids and an admission time: the cohort is empty.")
+        raise UserError(
+            "The hospitalization table has no row with both ids and an admission time: the cohort is empty."
+        )
     for table, source, key in (
         ("hospitalization", "admissions", "hospitalization_id"),
         ("patient", "patients", "patient_id"),
     ):
         if repeats := scalar(connection, f"SELECT count(*) - count(DISTINCT {key}) FROM {source}"):
             raise UserError(
-                f"The {table} table repeats a {key} with different details in {repeats:,} of its rows: keep one row each."
+                f"The {table} table repeats a {key} with different details in {repeats:,} of its rows: keep one each."
             )
     for table in TABLES:
         if table != "hospitalization" and "hospitalization_id" in TABLES[table].needed:

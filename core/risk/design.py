@@ -1,0 +1,53 @@
+"""Features as the columns that models take."""
+
+import numpy as np
+import pandas as pd
+
+from ..cohort.observations import CATEGORY_OF
+from ..cohort.predictors import NOTE_CODES, PREDICTORS, predictor_names
+
+_SKEWED = (
+    *("hours_ventilated", "breathing_trials", "bun", "creatinine", "glucose_serum", "wbc", "platelet_count", "crp"),
+    *("opioid_dose", "benzodiazepine_dose", "crystalloid_dose", "propofol_dose"),
+)
+_LEVELS = {f"{name}={level}": (name, level) for name, codes in NOTE_CODES.items() for level in codes}
+
+
+def paper_matrix(features: pd.DataFrame, groups: str = "BMN") -> pd.DataFrame:
+    """The paper's inputs, with notes coded as in its table 3."""
+    return features[predictor_names(groups)].astype(float)
+
+
+def bedside_matrix(features: pd.DataFrame) -> pd.DataFrame:
+    """Every column that a bedside model may take.
+
+    Each level of a finding has its own column, so "no cuff leak" differs from "not tested" and "clear lungs" from
+    "no note". Skewed inputs come also as logarithms.
+    """
+    columns = {name: features[name].to_numpy(float) for name in predictor_names("BM")}
+    columns |= {f"log:{name}": np.log1p(columns[name]) for name in _SKEWED}
+    unread = features["has_unread_note"].to_numpy(bool)
+    for column, (name, level) in _LEVELS.items():
+        found = features[f"{name}_level"]
+        columns[column] = np.where(found.isna() & unread, np.nan, found == level)
+    amount = features["sputum_quantity_level"].map(NOTE_CODES["sputum_quantity"]).to_numpy(float)
+    columns["sputum_quantity"] = np.where(features["sputum_presence_level"] == "no", 0, amount)
+    return pd.DataFrame(columns, features.index)
+
+
+def bedside_columns(groups: str) -> list[str]:
+    """The columns of `bedside_matrix` that a model fitted to these groups takes."""
+    structured = [
+        f"log:{name}" if name in _SKEWED else name for name in predictor_names(groups) if name not in NOTE_CODES
+    ]
+    return structured + ([*_LEVELS, "sputum_quantity"] if "N" in groups.upper() else [])
+
+
+def predictor_of(column: str) -> str:
+    return column.removeprefix("log:").partition("=")[0]
+
+
+def topic_of(column: str) -> str:
+    """What a column is about: its predictor, or for a note finding its category, such as `cough`."""
+    name = predictor_of(column)
+    return CATEGORY_OF[name] if PREDICTORS[name].group == "N" else name

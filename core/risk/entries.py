@@ -1,0 +1,107 @@
+"""Findings and checklist answers entered at the bedside. Nothing is ever deleted: an entry is only withdrawn."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pandas as pd
+from filelock import FileLock
+
+from ..cohort.features import ENTRY_COLUMNS
+from ..cohort.observations import NOTE_HOURS, PHRASES, with_implied
+from ..errors import UserError
+from ..workspace import atomically
+from .checklist import ITEMS
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+CREATE TABLE IF NOT EXISTS entries (
+    id INTEGER PRIMARY KEY, hospitalization_id TEXT NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL, level TEXT,
+    time TEXT NOT NULL, entered_at TEXT NOT NULL, withdrawn_at TEXT);
+CREATE INDEX IF NOT EXISTS entries_by_stay ON entries (hospitalization_id);
+"""
+
+
+def _text(time: datetime) -> str:
+    return time.isoformat(timespec="microseconds")
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Each entry has the time (UTC) in the patient's record that it speaks of.
+
+    A finding then counts like a note written at that time, and a checklist answer for the rest of the stay.
+    """
+
+    path: Path
+
+    def add_findings(self, hospitalization_id: str, time: datetime, levels: Mapping[str, str | None]) -> None:
+        """A level of None says that the finding is not documented, whatever the reader made of a note."""
+        for name, level in levels.items():
+            if not any(name == known and level in (None, allowed) for known, allowed in PHRASES):
+                raise UserError(f"{name} = {level} is not a finding that can be entered.")
+        self._add(hospitalization_id, "finding", time, with_implied(levels))
+
+    def tick(self, hospitalization_id: str, time: datetime, item: str, answer: bool | None) -> None:
+        """None hands the item back to the records."""
+        if item not in ITEMS:
+            raise UserError(f"{item} is not a checklist item.")
+        self._add(hospitalization_id, "tick", time, {item: {True: "yes", False: "no", None: None}[answer]})
+
+    def withdraw_findings(self, hospitalization_id: str, time: datetime) -> None:
+        """Withdraw the findings that count at `time`."""
+        with self._connect() as connection:
+            connection.execute(
+                """UPDATE entries SET withdrawn_at = ?
+                WHERE hospitalization_id = ? AND kind = 'finding' AND withdrawn_at IS NULL AND time BETWEEN ? AND ?""",
+                (_text(datetime.now(UTC)), hospitalization_id, _text(time - timedelta(hours=NOTE_HOURS)), _text(time)),
+            )
+
+    def findings(self, stays: Mapping[str, int]) -> pd.DataFrame:
+        """Entries for the feature engine, given each hospitalization's stay number."""
+        with self._connect() as connection:
+            rows = connection.execute(
+                """SELECT hospitalization_id, -id, time, name, level FROM entries
+                WHERE kind = 'finding' AND withdrawn_at IS NULL"""
+            ).fetchall()
+        return pd.DataFrame([(stays[row[0]], *row[1:]) for row in rows if row[0] in stays], columns=list(ENTRY_COLUMNS))
+
+    def ticks(self, hospitalization_id: str, time: datetime) -> dict[str, bool]:
+        with self._connect() as connection:
+            latest = dict(
+                connection.execute(
+                    """SELECT name, level FROM entries WHERE hospitalization_id = ? AND kind = 'tick' AND time <= ?
+                    ORDER BY time, id""",
+                    (hospitalization_id, _text(time)),
+                )
+            )
+        return {item: level == "yes" for item, level in latest.items() if level}
+
+    def revision(self) -> tuple[int, int]:
+        """Changes whenever the entries do."""
+        with self._connect() as connection:
+            return connection.execute("SELECT count(*), count(withdrawn_at) FROM entries").fetchone()
+
+    def _add(self, hospitalization_id: str, kind: str, time: datetime, levels: Mapping[str, str | None]) -> None:
+        now = _text(datetime.now(UTC))
+        with self._connect() as connection:
+            connection.executemany(
+                """INSERT INTO entries (hospitalization_id, kind, name, level, time, entered_at)
+                VALUES (?, ?, ?, ?, ?, ?)""",
+                [(hospitalization_id, kind, name, level, _text(time), now) for name, level in levels.items()],
+            )
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        if not self.path.exists():
+            # Two connections cannot both switch a new file to WAL, so it is made ready under another name.
+            with FileLock(self.path.with_suffix(".lock"), mode=0o600):
+                if not self.path.exists():
+                    with atomically(self.path) as draft, closing(sqlite3.connect(draft)) as connection:
+                        connection.executescript(_SCHEMA)
+                        draft.chmod(0o600)
+        with closing(sqlite3.connect(self.path, timeout=30)) as connection, connection:
+            yield connection

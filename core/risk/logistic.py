@@ -1,0 +1,147 @@
+"""L2 logistic regression, tuned by cross-validation.
+
+It gives what scikit-learn's mean imputer, scaler and `LogisticRegression` give under `GridSearchCV`, many times
+faster, by solving a fold for every penalty at once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..records.split import FOLDS
+from .scorers import LinearScorer, Scorer, column_means, probability
+from .tuning import Tuned, best_setting
+
+C_GRID = (1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1, 1.0)
+_TOLERANCE = 1e-5
+_MAX_STEPS = 500
+_TAIL = 0.005
+_LEAST_FLAG_SCALE = 0.3
+
+
+@dataclass(frozen=True)
+class _Path:
+    """One fit for each penalty: a row of `weights`, per unit of each column, and an intercept."""
+
+    means: np.ndarray
+    deviations: np.ndarray
+    weights: np.ndarray
+    intercepts: np.ndarray
+    limits: np.ndarray | None
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        held = values if self.limits is None else np.clip(values, *self.limits)
+        return np.nan_to_num(held - self.means) @ self.weights.T
+
+    def scorer(self, columns: list[str], setting: int) -> LinearScorer:
+        low, high = (None, None) if self.limits is None else self.limits.tolist()
+        return LinearScorer(
+            columns=columns,
+            means=self.means.tolist(),
+            deviations=self.deviations.tolist(),
+            weights=self.weights[setting].tolist(),
+            intercept=self.intercepts[setting],
+            low=low,
+            high=high,
+        )
+
+
+def tune_logistic(
+    matrix: pd.DataFrame,
+    outcome: np.ndarray,
+    folds: np.ndarray,
+    grid: Sequence[float] = C_GRID,
+    *,
+    robust: bool = False,
+) -> Tuned:
+    """Imputation and scaling are learnt inside each fold. `can_cross_validate` must hold.
+
+    `robust` holds inputs within their 0.5% tails, and does not let a rare yes/no input escape the penalty by its
+    small deviation: one wild value or a handful of patients then cannot swing a risk.
+    """
+    values, columns = matrix.to_numpy(float), list(matrix.columns)
+    scores = np.empty((len(values), len(grid)))
+    paths = []
+    for fold in range(FOLDS):
+        held = folds == fold
+        paths.append(_fit_path(values[~held], outcome[~held], grid, robust))
+        scores[held] = paths[-1].scores(values[held])
+    best = best_setting(outcome, scores, folds)
+    members: list[Scorer] = [path.scorer(columns, best) for path in paths]
+    final = _fit_path(values, outcome, [grid[best]], robust).scorer(columns, 0)
+    return Tuned(final, members, [f"C = {c:g}" for c in grid], best, scores, folds)
+
+
+def fit_logistic(matrix: pd.DataFrame, outcome: np.ndarray, c: float) -> LinearScorer:
+    """One fit at the inverse penalty `c`."""
+    return _fit_path(matrix.to_numpy(float), outcome, [c], robust=False).scorer(list(matrix.columns), 0)
+
+
+def posterior_covariance(centred: np.ndarray, risk: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """The Laplace approximation for the intercept and then each weight, whose prior precisions are `penalties`."""
+    design = np.column_stack([np.ones(len(centred)), centred])
+    return np.linalg.pinv((design.T * risk * (1 - risk)) @ design + np.diag([0, *penalties]), hermitian=True)
+
+
+def _fit_path(values: np.ndarray, outcome: np.ndarray, grid: Sequence[float], robust: bool) -> _Path:
+    limits, least_scale = None, np.zeros(values.shape[1])
+    if robust:
+        is_flag = ((values == 0) | (values == 1) | np.isnan(values)).all(axis=0)
+        limits = np.array([np.zeros_like(least_scale), np.ones_like(least_scale)])
+        limits[:, ~is_flag] = np.nanquantile(values[:, ~is_flag], [_TAIL, 1 - _TAIL], axis=0)
+        values, least_scale = np.clip(values, *limits), is_flag * _LEAST_FLAG_SCALE
+    means = column_means(values)
+    centred = values - means
+    centred[np.isnan(centred)] = 0
+    deviations = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(values))
+    varies = deviations > 1e-9 * np.maximum(np.abs(means), 1)
+    deviations = np.maximum(deviations, least_scale)
+    design = np.ones((varies.sum() + 1, len(values)))
+    np.divide(centred.T[varies], deviations[varies, None], out=design[1:])
+    solved = _solve(design, outcome.astype(float), 1 / np.array(grid))
+    weights = np.zeros((len(grid), values.shape[1]))
+    weights[:, varies] = solved[:, 1:] / deviations[varies]
+    return _Path(means, deviations, weights, solved[:, 0], limits)
+
+
+def _solve(design: np.ndarray, outcome: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """Conjugate gradients, a row per penalty, preconditioned by the Hessian at the start.
+
+    `design` has a row of ones and then a centred row per input. One eigendecomposition inverts that Hessian for every
+    penalty, so a step costs two thin matrix products.
+    """
+    rate = outcome.mean()
+    eigenvalues, rotation = np.linalg.eigh(design[1:] @ design[1:].T)
+    rotated = np.vstack([design[:1], rotation.T @ design[1:]])
+    ridge = np.outer(penalties, [0, *np.ones(len(eigenvalues))])
+    start_hessian = rate * (1 - rate) * np.array([len(outcome), *eigenvalues]) + ridge
+    solved = np.zeros_like(ridge)
+    solved[:, 0] = np.log(rate / (1 - rate))
+    active = np.arange(len(penalties))
+    log_odds = solved @ rotated
+    direction, last_gradient, last_decrement = np.zeros_like(ridge), np.zeros_like(ridge), np.ones(len(ridge))
+    for _ in range(_MAX_STEPS):
+        risk = probability(log_odds)
+        gradient = (risk - outcome) @ rotated.T + ridge[active] * solved[active]
+        newton = gradient / start_hessian[active]
+        decrement = (gradient * newton).sum(axis=1)
+        momentum = np.maximum(((gradient - last_gradient) * newton).sum(axis=1) / last_decrement, 0)
+        direction = momentum[:, None] * direction - newton
+        if not (going := decrement > _TOLERANCE).all():
+            active, log_odds, risk, gradient, decrement, direction = (
+                part[going] for part in (active, log_odds, risk, gradient, decrement, direction)
+            )
+            if not len(active):
+                break
+        change = direction @ rotated
+        curvature = (risk * (1 - risk) * change * change).sum(axis=1) + (ridge[active] * direction**2).sum(axis=1)
+        step = -(gradient * direction).sum(axis=1) / curvature
+        # Shortened so that the loss is sure to fall, however far one patient's log-odds move.
+        reach = np.maximum(np.abs(step) * np.abs(change).max(axis=1), 1e-12)
+        step *= np.log1p(reach) / reach
+        solved[active] += step[:, None] * direction
+        log_odds += step[:, None] * change
+        last_gradient, last_decrement = gradient, decrement
+    return np.column_stack([solved[:, 0], solved[:, 1:] @ rotation.T])

@@ -1,0 +1,107 @@
+"""A site's own calibrated model, as it is stored and used."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, Field
+
+from ..cohort.criteria import Criteria
+from ..metrics import Estimate
+from ..records.split import FOLDS, assign_split
+from .design import bedside_matrix
+from .scorers import LinearScorer, Scorer, probability
+
+_Z_95 = 1.959964
+StoredScorer = Annotated[Scorer, Field(discriminator="kind")]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`low` and `high` bound a 95% interval. `shap` is in log-odds, and adds up from `typical_risk` to `risk`."""
+
+    risk: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    shap: pd.DataFrame
+    out_of_fold: np.ndarray
+
+
+class RiskModel(BaseModel):
+    """Risk is `probability(intercept + slope * score)`.
+
+    `candidates` holds each candidate's mean AUROC over the folds, and `auroc` that of choosing among them.
+    `failure_hazard` is the share of the window's cumulative hazard that had passed by each of `failure_hours`.
+    """
+
+    name: str
+    setting: str
+    criteria: Criteria
+    candidates: dict[str, float]
+    auroc: Estimate
+    failure_rate: Estimate
+    failures: int
+    intercept: float
+    slope: float
+    calibration_covariance: list[list[float]]
+    weight_covariance: list[list[float]] | None
+    final: StoredScorer
+    members: list[StoredScorer]
+    patients: frozenset[str]
+    failure_hours: list[float]
+    failure_hazard: list[float]
+
+    @property
+    def typical_risk(self) -> float:
+        """The risk of a patient who is average in every input."""
+        return float(probability(self.intercept))
+
+    def risk(self, features: pd.DataFrame, *, out_of_fold: bool = True) -> np.ndarray:
+        """`features` also has `patient_id`. A patient whom the model learnt from is scored by the fold that did not."""
+        matrix = bedside_matrix(features)
+        score = np.empty(len(matrix))
+        for scorer, rows in self._scorers(features) if out_of_fold else [(self.final, np.ones(len(matrix), bool))]:
+            score[rows] = scorer.score(matrix[rows])
+        return probability(self.intercept + self.slope * score)
+
+    def predict(self, features: pd.DataFrame) -> Prediction:
+        """As `risk`, with intervals and reasons."""
+        matrix, risk = bedside_matrix(features), self.risk(features)
+        shap = np.empty((len(matrix), len(self.final.columns)))
+        for scorer, rows in self._scorers(features):
+            shap[rows] = scorer.shap_values(matrix[rows])
+        score = shap.sum(axis=1)
+        log_odds = self.intercept + self.slope * score
+        if not np.allclose(probability(log_odds), risk, rtol=0, atol=1e-6):
+            raise ArithmeticError("SHAP values do not add up to the risk.")
+        margin = _Z_95 * np.sqrt(self._variance(matrix, score))
+        return Prediction(
+            risk=risk,
+            low=probability(log_odds - margin),
+            high=probability(log_odds + margin),
+            shap=pd.DataFrame(self.slope * shap, matrix.index, self.final.columns),
+            out_of_fold=self._learnt_from(features),
+        )
+
+    def failure_curve(self, risk: float) -> np.ndarray:
+        """The chance of having failed by each of `failure_hours`, under proportional hazards. It ends at `risk`."""
+        return 1 - (1 - risk) ** np.array(self.failure_hazard)
+
+    def _learnt_from(self, features: pd.DataFrame) -> np.ndarray:
+        return np.array([patient in self.patients for patient in features["patient_id"]], bool)
+
+    def _scorers(self, features: pd.DataFrame) -> list[tuple[Scorer, np.ndarray]]:
+        chosen = np.where(self._learnt_from(features), assign_split(features["patient_id"])["fold"], FOLDS)
+        return [([*self.members, self.final][index], chosen == index) for index in np.unique(chosen)]
+
+    def _variance(self, matrix: pd.DataFrame, score: np.ndarray) -> np.ndarray:
+        """Of the log-odds: the calibration's, plus the weights' posterior or else a jackknife over the folds."""
+        line = np.column_stack([np.ones(len(score)), score])
+        variance = (line @ self.calibration_covariance * line).sum(axis=1)
+        if self.weight_covariance is not None and isinstance(self.final, LinearScorer):
+            centred = self.final.centred(matrix)
+            return variance + (centred @ self.weight_covariance * centred).sum(axis=1)
+        return variance + self.slope**2 * (FOLDS - 1) * np.var(
+            [member.score(matrix) for member in self.members], axis=0
+        )

@@ -1,0 +1,57 @@
+"""The result of choosing a model's setting by cross-validated AUROC."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..metrics import auroc
+from ..records.split import FOLDS
+from .scorers import Scorer, probability
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """`final` saw every row and `members[k]` all but fold k, both at the `best` of the `settings`.
+
+    `scores` holds each row's out-of-fold score under every setting.
+    """
+
+    final: Scorer
+    members: list[Scorer]
+    settings: list[str]
+    best: int
+    scores: np.ndarray
+    folds: np.ndarray
+
+    @property
+    def out_of_fold_score(self) -> np.ndarray:
+        """Use this to rank: the folds' intercepts move against their outcomes, which lowers a pooled AUROC."""
+        return self.scores[:, self.best]
+
+    @property
+    def out_of_fold_risk(self) -> np.ndarray:
+        return probability(self.out_of_fold_score + self.final.intercept)
+
+    def risk(self, matrix: pd.DataFrame) -> np.ndarray:
+        """The final model's probabilities, with no recalibration."""
+        return probability(self.final.score(matrix) + self.final.intercept)
+
+
+def can_cross_validate(outcome: np.ndarray, folds: np.ndarray) -> bool:
+    """Whether both outcomes are left to learn from, whichever fold is held out."""
+    return all(len(set(folds[outcome == value])) > 1 for value in (False, True))
+
+
+def fold_aurocs(outcome: np.ndarray, scores: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """AUROC by fold and by column of `scores`. A fold with one outcome gives 0.5 to all."""
+    table = np.full((FOLDS, scores.shape[1]), 0.5)
+    for fold in range(FOLDS):
+        held = folds == fold
+        if len(np.unique(outcome[held])) == 2:
+            table[fold] = [auroc(outcome[held], column) for column in scores[held].T]
+    return table
+
+
+def best_setting(outcome: np.ndarray, scores: np.ndarray, folds: np.ndarray) -> int:
+    return int(fold_aurocs(outcome, scores, folds).mean(axis=0).argmax())

@@ -1,0 +1,110 @@
+"""Lists of patients: who is ventilated at a time, and past extubations."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+import pandas as pd
+
+from ..cohort.episodes import ventilated_at
+from ..cohort.selection import label
+from ..times import say_hours
+from .bedside import Assessment, Bedside
+
+TREND_HOURS = 12
+_STATUS_ORDER = ("Ready", "Not ready", "Outside the cohort", "Too little charted")
+_FAILURES = {"reintubation": "Reintubated", "death": "Died", "hospice": "Went to hospice"}
+
+
+@dataclass(frozen=True)
+class WardPatient:
+    """`earlier` is the same patient `TREND_HOURS` before, if ventilated then."""
+
+    now: Assessment
+    earlier: Assessment | None
+
+
+@dataclass(frozen=True)
+class Extubation:
+    """`failed` is None while the outcome is unknown."""
+
+    before: Assessment
+    time: datetime
+    failed: bool | None
+    outcome: str
+
+
+def ward(bedside: Bedside, time: datetime) -> list[WardPatient]:
+    """Everyone ventilated at `time` (UTC): the ready first, and among them the highest number first."""
+    records = bedside.dataset.records
+    now = ventilated_at(records, [time])
+    before = ventilated_at(records, [time - timedelta(hours=TREND_HOURS)], now["stay"].tolist())
+    assessed = bedside.assess(pd.concat([now, before]))
+    earlier = {assessment.row["stay"]: assessment for assessment in assessed[len(now) :]}
+    return [
+        WardPatient(patient, earlier.get(patient.row["stay"])) for patient in sorted(assessed[: len(now)], key=rank)
+    ]
+
+
+def rank(assessment: Assessment) -> tuple[int, float, str]:
+    return _STATUS_ORDER.index(assessment.status), -(assessment.number or 0), assessment.row["hospitalization_id"]
+
+
+def score_table(bedside: Bedside, time: datetime) -> pd.DataFrame:
+    """What `offvent score` writes."""
+    rows = [
+        (
+            patient.row["hospitalization_id"],
+            bedside.model_name,
+            patient.risk,
+            patient.score,
+            "; ".join(f"{r.text} ({'raises' if r.effect > 0 else 'lowers'})" for r in patient.reasons[:5]) or None,
+            patient.withheld,
+            patient.low,
+            patient.high,
+            "; ".join(patient.flags + ["A recent note could not be read"] * patient.row["has_unread_note"]) or None,
+            "; ".join(patient.unchecked) or None,
+            time,
+            bedside.dataset.simulated,
+        )
+        for patient in sorted(bedside.assess(ventilated_at(bedside.dataset.records, [time])), key=rank)
+    ]
+    types = {"hospitalization_id": "str", "model": "str", "risk": float, "score": float, "reasons": "str"}
+    types |= {"withheld": "str", "risk_low": float, "risk_high": float, "flags": "str", "readiness_unknown": "str"}
+    types |= {"time": "datetime64[us]", "simulated": bool}
+    return pd.DataFrame(rows, columns=list(types)).astype(types)
+
+
+def extubated_stays(bedside: Bedside, before: datetime, *, short_too: bool = False) -> pd.DataFrame:
+    """The rows of `bedside.stays` that were extubated by that time, latest first."""
+    stays = bedside.stays
+    long_enough = short_too | (stays["imv_hours"] >= bedside.criteria.min_imv_hours)
+    return stays[(stays["extubation_time"] <= before) & long_enough].sort_values("extubation_time", ascending=False)
+
+
+def extubations(bedside: Bedside, stays: pd.DataFrame) -> list[Extubation]:
+    """Each of these extubated stays as it stood just before, with what happened next."""
+    moments = pd.DataFrame(
+        {
+            "stay": stays.index,
+            "time": stays["feature_time"].to_numpy(),
+            "imv_start": stays["imv_start"].to_numpy(),
+            "episode": np.ones(len(stays), int),
+            "qualifying_hours": stays["imv_hours"].to_numpy(),
+        }
+    )
+    labels = label(stays, bedside.criteria)
+    window = say_hours(bedside.criteria.window_hours).replace(".0", "")
+    found = []
+    for before, (stay, outcome) in zip(bedside.assess(moments), labels.iterrows(), strict=True):
+        failed: bool | None = None
+        if pd.notna(outcome["failure_kind"]):
+            failed, text = True, f"{_FAILURES[outcome['failure_kind']]} after {say_hours(outcome['follow_up_hours'])}"
+        elif pd.notna(outcome["failed"]):
+            failed, text = False, f"Stayed off for {window}"
+        elif stays.at[stay, "hours_to_transfer"] <= bedside.criteria.window_hours:
+            text = "Unknown: went to another hospital"
+        else:
+            text = f"Off for {say_hours(stays.at[stay, 'hours_to_data_end'])} so far"
+        found.append(Extubation(before, stays.at[stay, "extubation_time"].to_pydatetime(), failed, text))
+    return found

@@ -1,0 +1,55 @@
+"""Times are held in UTC with no zone, and are given and shown in the site's."""
+
+from datetime import UTC, datetime
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+import pandas as pd
+
+from .errors import UserError
+
+
+@cache
+def zone_names() -> list[str]:
+    return sorted(available_timezones() - {"localtime", "Factory"})
+
+
+def zone_name(written: str) -> str:
+    if written == "UTC":
+        return written
+    if name := {name.lower(): name for name in zone_names()}.get(written.strip().lower()):
+        return name
+    raise UserError(f"{written} is not a time zone: give a name such as America/Chicago or UTC.")
+
+
+def to_utc(time: datetime, timezone: str) -> datetime:
+    """A repeated local hour is read as its second occurrence, as it is in the tables."""
+    zoned = time if time.tzinfo else time.replace(tzinfo=ZoneInfo(timezone), fold=1)
+    return zoned.astimezone(UTC).replace(tzinfo=None)
+
+
+def parse_time(text: str, timezone: str) -> datetime:
+    try:
+        return to_utc(datetime.fromisoformat(text.strip().removesuffix(" UTC") + "Z" * text.endswith(" UTC")), timezone)
+    except (ValueError, OverflowError):
+        raise UserError(f"{text} is not a time: write it like 2024-03-01T07:00 or 2024-03-01T07:00-05:00.") from None
+
+
+def to_local(time: datetime, timezone: str) -> datetime:
+    return time.replace(tzinfo=UTC).astimezone(ZoneInfo(timezone)).replace(tzinfo=None)
+
+
+def local_times(times: pd.Series, timezone: str) -> pd.Series:
+    return times.dt.tz_localize("UTC").dt.tz_convert(timezone).dt.tz_localize(None)
+
+
+def say_time(time: datetime, timezone: str) -> str:
+    local = to_local(time, timezone)
+    return f"{local.day} {local:%b %Y, %H:%M}"
+
+
+def say_hours(hours: float) -> str:
+    """Rounded down, so that 23.9 h is never said to be the 24 h that it falls short of."""
+    if hours < 1:
+        return f"{int(hours * 60)} min"
+    return f"{int(hours)} h" if hours < 72 else f"{hours / 24:.1f} days"
