@@ -1,0 +1,42 @@
+"""The `offvent` command. Each command imports what it needs, so that `--help` and mistakes answer at once."""
+
+import os
+import sys
+
+import click
+
+from .commands.data import sample, simulate
+from .commands.notes import read_notes
+from .commands.serve import serve
+from .commands.site import build, cohort, score
+from .errors import UserError
+
+
+@click.group(commands=[serve, simulate, sample, build, cohort, score, read_notes])
+@click.version_option(package_name="offvent")
+def offvent() -> None:
+    """Extubation-failure risk from an ICU's own records. Research software, not a medical device."""
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """A mistake ends in one line on stderr, with no traceback."""
+    os.umask(0o077)
+    try:
+        return offvent.main(arguments, prog_name="offvent", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message(), err=True)
+        return 2
+    except click.ClickException as error:
+        problem, code = error.format_message(), 2
+    except UserError as error:
+        problem, code = str(error), 1
+    except OSError as error:
+        problem, code = f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.", 1
+    except click.Abort:
+        problem, code = "Stopped.", 130
+    click.echo(f"offvent: {' '.join(problem.split())}", err=True)
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main())

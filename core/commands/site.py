@@ -1,0 +1,128 @@
+"""Commands that read a hospital's export. With no DATA they use --site's folder, or the simulated hospital."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import UserError
+from .options import FILE, chosen_criteria, chosen_site, criteria_options, site_options
+from .progress import show_progress
+
+if TYPE_CHECKING:
+    from ..cohort.dataset import Dataset
+    from ..risk.bedside import Bedside
+    from ..site import Site
+
+
+@click.command()
+@site_options
+@criteria_options
+def build(**options: Any) -> None:
+    """Check the export in DATA, read its notes, and train and store the bedside model.
+
+    The options given here are stored with the site, and hold for later commands and the dashboard.
+    """
+    from ..cohort.selection import flow
+    from ..records.schema import absent_tables
+
+    site = chosen_site(options)
+    site = site.changed(criteria=chosen_criteria(site.settings.criteria, options))
+    with show_progress() as on_step:
+        bedside = site.build(on_step)
+    dataset, steps = bedside.dataset, flow(bedside.dataset.stays, bedside.criteria)
+    warn_about(dataset)
+    click.echo(f"Site {site.name}: {_kind(dataset)} data, times without an offset in {site.settings.timezone}.")
+    if absent := absent_tables(dataset.manifest.inventory.tables):
+        click.echo(f"Tables not found: {', '.join(absent)}.")
+    if dataset.manifest.absent_predictors:
+        click.echo(f"Predictors absent from the export: {', '.join(dataset.manifest.absent_predictors)}.")
+    click.echo(f"{steps.ventilated:,} ventilated stays, {steps.included:,} in the cohort, {steps.failures:,} failed.")
+    click.echo(_about_model(bedside))
+
+
+@click.command()
+@click.option("--out", type=FILE, required=True, help="A .csv or .parquet file.")
+@site_options
+@criteria_options
+def cohort(out: Path, **options: Any) -> None:
+    """Write one row per ventilated stay in DATA: inclusion, outcome and features. The default preset is paper."""
+    from ..cohort.criteria import PRESETS
+    from ..cohort.selection import cohort_table, flow
+    from ..tables import write_table
+
+    criteria, site = chosen_criteria(PRESETS["paper"], options), chosen_site(options)
+    _check_out(out, site)
+    with show_progress() as on_step:
+        dataset = site.dataset(on_step)
+    write_table(cohort_table(dataset.stays, criteria).assign(simulated=dataset.simulated), out)
+    steps = flow(dataset.stays, criteria)
+    warn_about(dataset)
+    if why := steps.why_empty():
+        click.echo(why, err=True)
+    click.echo(
+        f"Wrote {steps.ventilated:,} {_kind(dataset)} ventilated stays to {out}: "
+        f"{steps.included:,} included, of whom {steps.failures:,} failed."
+    )
+
+
+@click.command()
+@click.option("--at", help="A time such as 2024-03-01T07:00. [default: the end of the data]")
+@click.option("--out", type=FILE, required=True, help="A .csv or .parquet file.")
+@site_options
+def score(at: str | None, out: Path, **options: Any) -> None:
+    """Write one row per patient in DATA ventilated at a time: the risk if extubated then, or why there is none."""
+    from ..risk.ward import score_table
+    from ..tables import write_table
+    from ..times import parse_time, say_time
+
+    site = chosen_site(options)
+    timezone = site.settings.timezone
+    time = None if at is None else parse_time(at, timezone)
+    _check_out(out, site)
+    with show_progress() as on_step:
+        bedside = site.bedside(on_step)
+    time = time or bedside.dataset.end
+    table = score_table(bedside, time)
+    write_table(table, out)
+    warn_about(bedside.dataset)
+    click.echo(_about_model(bedside))
+    click.echo(
+        f"Wrote {len(table):,} {_kind(bedside.dataset)} patients ventilated at {say_time(time, timezone)} {timezone} "
+        f"to {out}; {table['withheld'].isna().sum():,} have a number."
+    )
+
+
+def warn_about(dataset: "Dataset") -> None:
+    from ..records.schema import TABLES
+
+    inventory = dataset.manifest.inventory
+    if not inventory.has_rows("vitals"):
+        click.echo(f"Warning: no vitals table. {TABLES['vitals'].cost}", err=True)
+    for problem in inventory.problems:
+        if problem.severity == "warning":
+            click.echo(f"Warning: {problem}", err=True)
+
+
+def _kind(dataset: "Dataset") -> str:
+    return "simulated" if dataset.simulated else "real"
+
+
+def _check_out(out: Path, site: "Site") -> None:
+    from ..records.export import table_in
+    from ..tables import check_table_path
+
+    check_table_path(out)
+    if out.parent == site.settings.data and table_in(out):
+        raise UserError(f"--out would replace the export's {table_in(out)} table: give another name.")
+
+
+def _about_model(bedside: "Bedside") -> str:
+    from ..risk.training import MODEL_TITLES
+
+    if (model := bedside.model) is None:
+        return f"No probability is given, and the published model ranks patients. {bedside.model_note}"
+    return (
+        f"{MODEL_TITLES[model.name]}: cross-validated AUROC {model.auroc.value:.2f} "
+        f"(95% interval {model.auroc.low:.2f} to {model.auroc.high:.2f}, n = {model.auroc.n:,}). {bedside.model_note or ''}"
+    ).strip()

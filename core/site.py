@@ -1,0 +1,237 @@
+"""A site owns its settings, model and bedside entries. Exports are its snapshots, each built once."""
+
+import re
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from .cohort.criteria import PRESETS, Criteria
+from .cohort.dataset import Dataset, build_dataset
+from .errors import UserError
+from .jobs import Job, OnStep, quietly
+from .notes.readers import ReaderSettings, open_reader
+from .records.dates import DateOrder
+from .records.doses import dose_table
+from .records.export import find_export
+from .resources import source_digest
+from .risk.bedside import Bedside
+from .risk.entries import Entries
+from .risk.model import RiskModel
+from .risk.readiness import Screen
+from .risk.training import stored_training
+from .times import zone_name
+from .workspace import Workspace, atomically, digest, write_text
+
+_SPARE_BUILDS = 2
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    data: Path
+    timezone: str = "UTC"
+    date_order: DateOrder | None = None
+    reader: ReaderSettings = ReaderSettings()
+    doses: Path | None = None
+    criteria: Criteria = PRESETS["bedside"]
+    screen: Screen = Screen()
+
+    def changed(self, **changes: Any) -> Self:
+        try:
+            settings = self.model_validate(self.model_dump() | changes)
+        except ValidationError as error:
+            raise UserError.invalid("Settings", error) from None
+        return settings.model_copy(update={"timezone": zone_name(settings.timezone)})
+
+
+class Published(BaseModel):
+    """The build that the dashboard shows, and the criteria of its model. `goal` is what it was built from."""
+
+    build: str
+    criteria: Criteria
+    goal: str
+
+
+class SiteModel(BaseModel):
+    """The last model to earn a probability here. It serves later exports that are too small to train on."""
+
+    reader: str
+    simulated: bool
+    model: RiskModel
+
+
+@dataclass(frozen=True)
+class Site:
+    """`settings` may differ from the stored ones until `save` is called."""
+
+    workspace: Workspace
+    name: str
+    settings: Settings
+
+    @classmethod
+    def all(cls, workspace: Workspace) -> list[Self]:
+        return [
+            cls(workspace, path.parent.name, Settings.model_validate_json(path.read_bytes()))
+            for path in sorted(workspace.sites.glob("*/settings.json"))
+        ]
+
+    @classmethod
+    def open(cls, data: Path | str | None = None, workspace: Workspace | None = None, name: str | None = None) -> Self:
+        """The site called `name`, else the one whose folder is `data`, else the simulated hospital; made if new.
+
+        Two folders with one name are two sites, so that no hospital gets another's model by accident.
+        """
+        workspace = workspace or Workspace()
+        folder = workspace.simulated_hospital if data is None else Path(data).expanduser().resolve()
+        if folder != workspace.simulated_hospital:
+            find_export(folder)
+        with workspace.lock():
+            sites = {site.name: site for site in cls.all(workspace)}
+            if name is None:
+                stem = _slug(folder.name)
+                unused = (n for n in (stem, *(f"{stem}-{i + 2}" for i in range(len(sites)))) if n not in sites)
+                name = next((site.name for site in sites.values() if site.settings.data == folder), None) or next(
+                    unused
+                )
+            name = _slug(name)
+            if name in sites:
+                return sites[name] if data is None else sites[name].changed(data=folder)
+            site = cls(workspace, name, Settings(data=folder))
+            site.save()
+            return site
+
+    @property
+    def folder(self) -> Path:
+        return self.workspace.sites / self.name
+
+    @property
+    def is_simulated_hospital(self) -> bool:
+        return self.settings.data == self.workspace.simulated_hospital
+
+    @property
+    def entries(self) -> Entries:
+        return Entries(self.folder / "entries.sqlite")
+
+    def job(self, name: str = "build") -> Job:
+        return Job(self.folder / "jobs", name)
+
+    def changed(self, **changes: Any) -> Self:
+        return type(self)(self.workspace, self.name, self.settings.changed(**changes))
+
+    def stored_settings(self) -> Settings:
+        return Settings.model_validate_json((self.folder / "settings.json").read_bytes())
+
+    def save(self) -> None:
+        write_text(self.folder / "settings.json", self.settings.model_dump_json(indent=2))
+
+    def arguments(self) -> list[str]:
+        """The options that point a command at this site."""
+        return [f"--site={self.name}", f"--workspace={self.workspace.root}"]
+
+    def goal(self) -> str:
+        """Names all that a build and its model depend on. The dashboard is current when this is the published goal."""
+        unwritten = self.is_simulated_hospital and not self.settings.data.exists()
+        return digest(None if unwritten else self._build_key(), self.settings.criteria.model_dump_json())
+
+    def published(self) -> Published | None:
+        path = self.folder / "published.json"
+        published = Published.model_validate_json(path.read_bytes()) if path.exists() else None
+        return published if published and published.build.startswith(source_digest()) else None
+
+    def published_bedside(self, published: Published) -> Bedside:
+        return self._bedside(Dataset.open(self.folder / "builds" / published.build), published.criteria, quietly)
+
+    def start_build(self) -> None:
+        """Run `offvent build` in the background, with the stored settings."""
+        self.job().start(["build", *self.arguments()], self.goal())
+
+    def dataset(self, on_step: OnStep = quietly) -> Dataset:
+        """The export's cohort and features, built if they have not been."""
+        if built := self._built():
+            return built
+        with self.job().running(on_step) as report:
+            return self._built() or self._build_dataset(report)
+
+    def bedside(self, on_step: OnStep = quietly) -> Bedside:
+        """The dataset with its bedside model, built and trained if they have not been."""
+        return self._bedside(self.dataset(on_step), self.settings.criteria, on_step)
+
+    def build(self, on_step: OnStep = quietly) -> Bedside:
+        """As `bedside`, but retry any notes that failed, then store the settings and publish to the dashboard."""
+        unsaved = self.settings != self.stored_settings()
+        with self.job().running(on_step, self.goal()) as report:
+            dataset = self._built()
+            if dataset is None or dataset.manifest.notes_failed:
+                dataset = self._build_dataset(report)
+            bedside = self._bedside(dataset, self.settings.criteria, report)
+            goal = digest(dataset.folder.name.rpartition("-")[0], self.settings.criteria.model_dump_json())
+            if bedside.model and not bedside.model_note:
+                stored = SiteModel(reader=dataset.manifest.reader, simulated=dataset.simulated, model=bedside.model)
+                write_text(self.folder / "model.json", stored.model_dump_json())
+            published = Published(build=dataset.folder.name, criteria=self.settings.criteria, goal=goal)
+            if unsaved:
+                self.save()
+            write_text(self.folder / "published.json", published.model_dump_json())
+            return bedside
+
+    def _build_key(self) -> str:
+        settings = self.settings
+        inputs = (settings.data, find_export(settings.data).stamp(), settings.timezone, settings.date_order)
+        return f"{source_digest()}-{digest(inputs, open_reader(settings.reader).identity, dose_table(settings.doses))}"
+
+    def _built(self) -> Dataset | None:
+        if not self.settings.data.exists():
+            return None
+        folder = max(self.folder.glob(f"builds/{self._build_key()}-*"), default=None)
+        return Dataset.open(folder) if folder else None
+
+    def _build_dataset(self, on_step: OnStep) -> Dataset:
+        """The caller holds the build's lock."""
+        settings, builds = self.settings, self.folder / "builds"
+        if self.is_simulated_hospital and not settings.data.exists():
+            from .simulation import simulate
+
+            on_step("Simulating a hospital", 0, 0)
+            with atomically(settings.data) as draft:
+                simulate(draft)
+        published = self.published()
+        spare = [path for path in builds.glob("[!.]*") if not published or path.name != published.build]
+        for path in [*builds.glob(".draft-*"), *sorted(spare, key=lambda path: path.name[-19:])[:-_SPARE_BUILDS]]:
+            shutil.rmtree(path)
+        folder = builds / f"{self._build_key()}-{time.time_ns()}"
+        with atomically(folder) as draft:
+            draft.mkdir(mode=0o700)
+            build_dataset(
+                find_export(settings.data),
+                draft,
+                open_reader(settings.reader, self.workspace.note_cache),
+                timezone=settings.timezone,
+                date_order=settings.date_order,
+                doses=settings.doses,
+                on_step=on_step,
+            )
+        return Dataset.open(folder)
+
+    def _bedside(self, dataset: Dataset, criteria: Criteria, on_step: OnStep) -> Bedside:
+        training = stored_training(dataset, criteria, on_step)
+        model, note = training.model, training.why_not
+        if training.too_few and (path := self.folder / "model.json").exists():
+            earlier = SiteModel.model_validate_json(path.read_bytes())
+            if earlier.simulated != dataset.simulated:
+                note = f"{note} The site's earlier model is not used: simulated and real patients never share one."
+            elif earlier.reader != dataset.manifest.reader or earlier.model.criteria != criteria:
+                note = f"{note} The site's earlier model is not used: it had another note reader or other criteria."
+            else:
+                model, note = (
+                    earlier.model,
+                    "This export is too small to train on, so the site's earlier model is used.",
+                )
+        return Bedside(dataset, criteria, model, note, self.settings.screen, self.entries)
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"\W+", "-", name.lower()).strip("-")[:60] or "site"
