@@ -1,0 +1,45 @@
+"""Templates and figures drawn on a page.
+
+Streamlit renders Markdown, images included, in nearly every text it is given. Text from data or a user goes through
+these functions instead, which escape it.
+"""
+
+from typing import Any, Literal
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from core.cohort.selection import Flow
+from core.figures.theme import CONFIG
+from core.resources import ASSETS
+from core.templates import render
+
+
+def draw(template: str, /, **values: Any) -> None:
+    st.html(render(template, **values))
+
+
+def notice(text: str, kind: Literal["info", "warning", "error", "success"] = "info", title: str = "") -> None:
+    draw("notice", text=text, kind=kind, title=title)
+
+
+def chart(figure: go.Figure, key: str | None = None) -> None:
+    st.plotly_chart(figure, theme=None, config=CONFIG, key=key)
+
+
+def scripted(script: str, html: str, key: str, **callbacks: Any) -> Any:
+    """Hand rendered HTML to `assets/scripts/<script>.js`."""
+    source = (ASSETS / "scripts" / f"{script}.js").read_text(encoding="utf-8")
+    component = st.components.v2.component(f"offvent_{script}", html="<div></div>", js=source, isolate_styles=False)
+    return component(data=html, key=key, **callbacks)
+
+
+def draw_choices(template: str, /, key: str, **values: Any) -> str | None:
+    """Draw a template, and return the `data-choice` of the element that was just clicked."""
+    return scripted("links", render(template, **values), key, on_choice_change=lambda: None).choice
+
+
+def draw_flow(flow: Flow) -> None:
+    exclusions = [(step.text, f"{step.stays:,}") for step in flow.exclusions if step.stays]
+    counts = {name: f"{getattr(flow, name):,}" for name in ("ventilated", "included", "failures")}
+    draw("flow", exclusions=exclusions, **counts)

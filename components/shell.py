@@ -1,0 +1,161 @@
+"""What every page does first: find the site, keep its build current, and say whether its data is simulated."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import streamlit as st
+
+from core.commands.serve import SITE_VARIABLE
+from core.errors import UserError
+from core.jobs import Job
+from core.resources import ASSETS
+from core.risk.bedside import Bedside
+from core.site import Published, Site
+from core.times import say_hours
+from core.workspace import Workspace
+
+from .html import draw, notice
+
+DISCLAIMER = "Research software, not a medical device. It supports clinical judgement and does not replace it."
+
+
+@dataclass(frozen=True)
+class Page:
+    """`bedside` holds the published build (`bedside.dataset`) and its model."""
+
+    site: Site
+    bedside: Bedside
+
+    @property
+    def timezone(self) -> str:
+        return self.bedside.dataset.manifest.timezone
+
+    @property
+    def build(self) -> str:
+        """Names the build, for cache keys: Streamlit hashes only a sample of a large table."""
+        return str(self.bedside.dataset.folder)
+
+
+def open_page(title: str, lead: str = "") -> Page:
+    """For a page that needs data. Until the first build ends it shows the progress, and stops there."""
+    site, bedside = open_site(title, lead)
+    if bedside is None:
+        if (status := site.job().status()) and status.state == "failed":
+            st.page_link("pages/data.py", label="Choose a folder or change its settings", icon=":material/database:")
+        st.stop()
+    return Page(site, bedside)
+
+
+def open_site(title: str, lead: str = "") -> tuple[Site, Bedside | None]:
+    """For a page that also works before there is a build."""
+    site = open_frame(title)
+    published = site.published()
+    bedside = _bedside(site, published) if published else None
+    simulated = bedside.dataset.simulated if bedside else site.is_simulated_hospital or None
+    draw("header", title=title, lead=lead, simulated=simulated, site=site.name)
+    with st.container():
+        _keep_current(site, published.goal if published else None)
+    return site, bedside
+
+
+def open_frame(title: str) -> Site:
+    """The style and the sidebar alone, for a page that does not show the site's export."""
+    os.umask(0o077)
+    st.set_page_config(page_title=f"{title} · offvent", page_icon=str(ASSETS / "icon.svg"), layout="wide")
+    st.logo(str(ASSETS / "logo.svg"), size="large")
+    st.html(f"<style>{_style_sheets()}</style>")
+    with explaining(stop=True):
+        return _current_site()
+
+
+def switch_site(site: Site) -> None:
+    """Forget the time and patient, which belong to the site that is being left."""
+    for key in ("at", "patient"):
+        st.session_state.pop(key, None)
+    st.session_state["site"] = site.name
+    st.query_params.from_dict({"site": site.name})
+
+
+def remembered(name: str) -> str | None:
+    """A value that lives in the URL, so a view can be shared, and in the session, so it outlasts a change of page."""
+    return remember(name, st.query_params.get(name) or st.session_state.get(name))
+
+
+def remember(name: str, value: str | None) -> str | None:
+    st.session_state[name] = value
+    if value is None:
+        st.query_params.pop(name, None)
+    elif st.query_params.get(name) != value:
+        st.query_params[name] = value
+    return value
+
+
+@contextmanager
+def explaining(*, stop: bool = False) -> Iterator[None]:
+    """Show a user's mistake as a message."""
+    try:
+        yield
+    except (UserError, OSError) as error:
+        notice(str(error), "error")
+        if stop:
+            st.stop()
+
+
+@st.fragment(run_every=0.5)
+def show_progress(job: Job) -> None:
+    """A live bar for an active job. The page reruns when the job ends."""
+    status = job.status()
+    if status is None or not status.active:
+        st.rerun()
+    text = f"{status.step}…"
+    if status.total:
+        text = f"{status.step}: {status.done:,} of {status.total:,}"
+        if (left := status.seconds_left) is not None:
+            text += f", about {f'{left:.0f} s' if left < 90 else say_hours(left / 3600)} left"
+    draw("progress", text=text, done=status.done, total=status.total)
+
+
+def _current_site() -> Site:
+    workspace = Workspace()
+    sites = {site.name: site for site in Site.all(workspace)}
+    site = sites.get(remembered("site") or os.environ.get(SITE_VARIABLE, "")) or Site.open(None, workspace)
+    remember("site", site.name)
+    if len(sites) > 1 and site.name in sites:
+        chosen = st.sidebar.selectbox("Site", list(sites), list(sites).index(site.name), key=f"site-after-{site.name}")
+        if chosen != site.name:
+            switch_site(sites[chosen])
+            st.rerun()
+    return site
+
+
+def _keep_current(site: Site, published_goal: str | None) -> None:
+    """Build when the export or the settings have changed, unless that very build has failed."""
+    job = site.job()
+    with explaining():
+        status, goal = job.status(), site.goal()
+        if goal != published_goal and not (status and status.active):
+            if status and status.state == "failed" and status.goal == goal:
+                earlier = " The earlier build is still shown." if published_goal else ""
+                notice(f"{status.error}{earlier}", "error", "The export could not be built.")
+                return
+            site.start_build()
+            status = job.status()
+        if status and status.active:
+            if published_goal:
+                notice("The export or its settings changed. The earlier build is shown until the new one is ready.")
+            show_progress(job)
+
+
+@st.cache_resource(
+    max_entries=4,
+    show_spinner=False,
+    hash_funcs={Site: lambda site: f"{site.folder}{site.settings}", Published: Published.model_dump_json},
+)
+def _bedside(site: Site, published: Published) -> Bedside:
+    return site.published_bedside(published)
+
+
+def _style_sheets() -> str:
+    return "\n".join(path.read_text(encoding="utf-8") for path in sorted((ASSETS / "styles").glob("*.css")))

@@ -1,0 +1,49 @@
+"""One look for every figure. The colours stay apart for colour-blind readers."""
+
+from typing import Any
+
+import plotly.graph_objects as go
+
+INK, MUTED, GRID = "#17262e", "#566873", "#e6ecef"
+PRIMARY, RAISES, LOWERS = "#0b6470", "#b8431f", "#2569a8"
+SERIES = (PRIMARY, "#d97b0c", "#7a52a8", LOWERS, RAISES, "#5d8a2b", "#c2548f", MUTED)
+CONFIG = {"displayModeBar": False, "responsive": True}
+
+_AXIS = {"gridcolor": GRID, "linecolor": GRID, "zeroline": False, "automargin": True, "title": {"standoff": 8}}
+_TEMPLATE = go.layout.Template(
+    layout={
+        "font": {"family": "Source Sans, Helvetica, Arial, sans-serif", "size": 13, "color": INK},
+        "colorway": SERIES,
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "margin": {"l": 8, "r": 8, "t": 32, "b": 8},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "hoverlabel": {"bgcolor": "white", "font": {"color": INK}},
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+    }
+)
+
+
+def figure(traces: list[Any], height: int = 340, **layout: Any) -> go.Figure:
+    return go.Figure(traces, layout={"template": _TEMPLATE, "height": height, **layout})
+
+
+def translucent(colour: str, opacity: float = 0.15) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red}, {green}, {blue}, {opacity})"
+
+
+def band(x: Any, low: Any, high: Any, colour: str = PRIMARY, **options: Any) -> go.Scatter:
+    """An interval, shaded."""
+    return go.Scatter(
+        x=[*x, *list(x)[::-1]],
+        y=[*high, *list(low)[::-1]],
+        mode="lines",
+        fill="toself",
+        fillcolor=translucent(colour),
+        line={"width": 0},
+        hoverinfo="skip",
+        showlegend=False,
+        **options,
+    )
