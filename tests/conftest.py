@@ -1,0 +1,41 @@
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+
+from core.simulation import simulate
+from core.site import Site
+from core.workspace import WORKSPACE_VARIABLE, Workspace
+
+pytest_plugins = ["tests.browser"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_workspace(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv(WORKSPACE_VARIABLE, str(tmp_path_factory.mktemp("workspace")))
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory, worker_id):
+    """One folder for all workers."""
+    base = tmp_path_factory.getbasetemp()
+    return base if worker_id == "master" else base.parent
+
+
+@pytest.fixture(scope="session")
+def site(shared_folder):
+    """A simulated hospital of 3,000 stays, built and published once."""
+    with FileLock(shared_folder / "hospital.lock"):
+        if not (shared_folder / "hospital").exists():
+            simulate(shared_folder / "hospital", stays=3000, seed=7)
+        site = Site.open(shared_folder / "hospital", Workspace(shared_folder / "workspace"))
+        if site.published() is None:
+            site.build()
+    return site
+
+
+@pytest.fixture(scope="session")
+def bedside(site):
+    return site.bedside()

@@ -1,0 +1,120 @@
+"""Small exports written by hand. Times are hours from a fixed start."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+
+import pandas as pd
+
+from core.cohort.criteria import PRESETS
+from core.cohort.dataset import build_dataset
+from core.cohort.selection import select
+from core.notes.readers import ReaderSettings, open_reader
+from core.records.export import find_export
+
+START = datetime(2023, 3, 1)
+
+
+def at(hours):
+    return START + timedelta(hours=hours)
+
+
+def stamp(hours):
+    return None if hours is None else f"{at(hours).isoformat(sep=' ')}+00:00"
+
+
+class Stay:
+    def __init__(self, export, name, patient):
+        self.export, self.name, self.patient = export, name, patient
+
+    def row(self, table, **columns):
+        self.export.tables[table].append({"hospitalization_id": self.name, **columns})
+        return self
+
+    def device(self, hours, device, **settings):
+        return self.row("respiratory_support", recorded_dttm=stamp(hours), device_category=device, **settings)
+
+    def ventilated(self, start, end, off="Nasal Cannula", **settings):
+        """On at `start` and an hour before `end`, and off at `end` unless `off` is None."""
+        self.device(start, "IMV", **settings).device(max(start, end - 1), "IMV", **settings)
+        return self.device(end, off) if off else self
+
+    def vital(self, hours, category, value):
+        return self.row("vitals", recorded_dttm=stamp(hours), vital_category=category, vital_value=value)
+
+    def lab(self, hours, category, value, unit=None, **more):
+        columns = {"lab_category": category, "lab_value_numeric": value, "reference_unit": unit}
+        return self.row("labs", lab_result_dttm=stamp(hours), **columns, **more)
+
+    def assessment(self, hours, category, value):
+        column = "categorical_value" if isinstance(value, str) else "numerical_value"
+        return self.row(
+            "patient_assessments", recorded_dttm=stamp(hours), assessment_category=category, **{column: value}
+        )
+
+    def infusion(self, hours, drug, dose, unit, action="dose_change", order="1", table="continuous", route="iv"):
+        columns = {"med_category": drug, "med_dose": dose, "med_dose_unit": unit, "mar_action_category": action}
+        columns |= {"med_order_id": order, "med_route_category": route}
+        return self.row(f"medication_admin_{table}", admin_dttm=stamp(hours), **columns)
+
+    def bolus(self, hours, drug, dose, unit, action="given", route="iv"):
+        return self.infusion(hours, drug, dose, unit, action, table="intermittent", route=route)
+
+    def note(self, hours, text):
+        return self.row("notes", recorded_dttm=stamp(hours), text=text)
+
+    def location(self, hours, until, category, name=None):
+        return self.row(
+            "adt", in_dttm=stamp(hours), out_dttm=stamp(until), location_category=category, location_name=name
+        )
+
+    def code_status(self, hours, category):
+        return self.row("code_status", patient_id=self.patient, start_dttm=stamp(hours), code_status_category=category)
+
+    def billed(self, code, poa=None, version="ICD10CM"):
+        return self.row("hospital_diagnosis", diagnosis_code=code, poa_present=poa, diagnosis_code_format=version)
+
+    def problem(self, hours, code, source="problem_list"):
+        columns = {"diagnosis_code": code, "start_dttm": stamp(hours), "source_type": source}
+        return self.row("patient_diagnosis", patient_id=self.patient, **columns)
+
+
+class HandExport:
+    def __init__(self):
+        self.tables = defaultdict(list)
+
+    def stay(self, name, patient=None, admitted=0, left=500, to="Home", age=55, died=None, height=170, weight=80):
+        stay = Stay(self, name, patient or f"patient-{name}")
+        if all(row["patient_id"] != stay.patient for row in self.tables["patient"]):
+            self.tables["patient"].append(
+                {"patient_id": stay.patient, "sex_category": "Female", "death_dttm": stamp(died)}
+            )
+        columns = {"admission_dttm": stamp(admitted), "discharge_dttm": stamp(left), "discharge_category": to}
+        stay.row("hospitalization", patient_id=stay.patient, age_at_admission=age, **columns)
+        for category, value in (("height_cm", height), ("weight_kg", weight)):
+            if value is not None:
+                stay.vital(admitted, category, value)
+        return stay
+
+    def frames(self):
+        return {table: pd.DataFrame(rows) for table, rows in self.tables.items()}
+
+    def write(self, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for table, frame in self.frames().items():
+            frame.to_csv(folder / f"clif_{table}.csv", index=False)
+        return folder
+
+    def build(self, folder, **options):
+        return build(self.write(folder / "export"), **options)
+
+
+def build(export, reader=None, **options):
+    """Build the export in that folder into a new folder beside it."""
+    folder = export.with_name(f"build-{len(list(export.parent.iterdir()))}")
+    folder.mkdir()
+    return build_dataset(find_export(export), folder, reader or open_reader(ReaderSettings()), **options)
+
+
+def rows(dataset, preset="paper", **changes):
+    """Every ventilated stay under the criteria, by hospitalization id."""
+    return select(dataset.stays, PRESETS[preset].changed(**changes)).set_index("hospitalization_id")
