@@ -23,6 +23,7 @@ from .risk.entries import Entries
 from .risk.model import RiskModel
 from .risk.readiness import Screen
 from .risk.training import stored_training
+from .saved_criteria import SavedCriteria
 from .times import zone_name
 from .workspace import Workspace, atomically, digest, write_text
 
@@ -115,6 +116,10 @@ class Site:
     @property
     def entries(self) -> Entries:
         return Entries(self.folder / "entries.sqlite")
+
+    @property
+    def saved_criteria(self) -> SavedCriteria:
+        return SavedCriteria(self.folder / "criteria")
 
     def job(self, name: str = "build") -> Job:
         return Job(self.folder / "jobs", name)

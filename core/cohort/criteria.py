@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..errors import UserError
+from ..resources import asset_table
 
 MAX_CARRY_HOURS = 24
 _MAX_FILE_BYTES = 100_000
@@ -67,4 +68,9 @@ PRESETS = {
         ignore_procedure_returns=True,
         admission_codes=False,
     ),
+}
+STUDIES = asset_table("literature")
+PRESETS |= {
+    name: Criteria(min_imv_hours=study["min_imv_hours"], window_hours=study["window_hours"])
+    for name, study in STUDIES.items()
 }

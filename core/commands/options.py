@@ -54,7 +54,7 @@ site_options = _together(
     workspace_option,
 )
 criteria_options = _together(
-    click.option("--preset", help="The cohort's definition: paper or bedside."),
+    click.option("--preset", help="The cohort's definition: paper, bedside, or a study's such as zhao-2021."),
     click.option("--criteria", type=EXISTING_FILE, help="Criteria saved as a file, in place of a preset."),
     click.option("--min-imv-hours", type=float, help="The shortest ventilation to include."),
     click.option("--window-hours", type=float, help="How long after extubation a failure counts."),

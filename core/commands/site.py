@@ -123,6 +123,6 @@ def _about_model(bedside: "Bedside") -> str:
     if (model := bedside.model) is None:
         return f"No probability is given, and the published model ranks patients. {bedside.model_note}"
     return (
-        f"{MODEL_TITLES[model.name]}: cross-validated AUROC {model.auroc.value:.2f} "
-        f"(95% interval {model.auroc.low:.2f} to {model.auroc.high:.2f}, n = {model.auroc.n:,}). {bedside.model_note or ''}"
+        f"{MODEL_TITLES[model.name]}: cross-validated AUROC {model.auroc.value:.2f} (95% interval "
+        f"{model.auroc.low:.2f} to {model.auroc.high:.2f}, n = {model.auroc.n:,}). {bedside.model_note or ''}"
     ).strip()
