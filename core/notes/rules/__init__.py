@@ -1,8 +1,8 @@
 """The rule-based note reader.
 
-`layout` cuts a note into statements, and `lexicon` turns their words into terms. In each statement, `symbols`, `forms`
-and `subjects` settle what the terms are, `moods` and `negation` whether they hold now, and `attachment` what describes
-what. One module for each category turns that into facts, and `timeline` keeps the most recent.
+`layout` cuts a note into statements, and `lexicon` turns their words into terms. `statement` runs the rules on each:
+`symbols`, `forms` and `subjects` settle what the terms are, `moods` and `negation` whether they hold now, and
+`attachment` what describes what. One module for each category turns that into facts, and `timeline` keeps the latest.
 """
 
 from .reader import RuleReader

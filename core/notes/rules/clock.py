@@ -11,9 +11,11 @@ _TIME = r"""
         (?:\s?(?:hrs?|hours|h)\b)? (?![\d/%]|\.\d|\s?(?:ml|cc|mg|mcg|l|units?)\b)
     )"""
 _DATE = r"(?:(?:\d{4}-)?(?P<month>\d\d?)[/-](?P<day>\d\d?)(?:[/-]\d{2,4})?[ ,T@]{1,3})?"
+_PREAMBLE = r"""(?:
+    (?:at|by|around|time|late\ entry|addendum|update|today|[a-z]{3,6}day(?<!yesterday)) [ :.,(-]{1,12} (?:for\ |at\ )?
+    | @\ ?)?"""
 _LEADING = re.compile(
-    rf"""\s{{0,3}}[\[(]? (?:(?:at|@|by|around|time|late\ entry|addendum|update|today|[a-z]{{3,6}}day(?<!yesterday))[ :.,(-]{{1,12}}(?:for\ |at\ )?|@)?
-    {_DATE} {_TIME} (?:\s?[-–]\s?\d\d:?\d\d\b)? [\])]?\s?[-–—:,]?""",
+    rf"\s{{0,3}}[\[(]? {_PREAMBLE} {_DATE} {_TIME} (?:\s?[-–]\s?\d\d:?\d\d\b)? [\])]?\s?[-–—:,]?",
     re.VERBOSE | re.IGNORECASE,
 )
 _ANYWHERE = re.compile(_TIME, re.VERBOSE | re.IGNORECASE)

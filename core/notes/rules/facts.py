@@ -1,10 +1,11 @@
 """One statement of one finding, with the words that support it."""
 
+import math
 from typing import NamedTuple
 
 from ..schema import Span
 from .attachment import Mention
-from .terms import ANSWERS, Term
+from .terms import ANSWERS, SPUTUM, Term
 
 _WIDEST_SPAN = 60
 
@@ -54,3 +55,19 @@ def presence(mention: Mention, finding: str, answers: list[Term]) -> list[Fact]:
 def plain_answers(mention: Mention) -> list[Term]:
     """The words that say that the subject is present or absent."""
     return [word for word in mention.words if word.role in ANSWERS and word.role != "done"]
+
+
+def undenied(mention: Mention, facts: list[Fact]) -> list[Term]:
+    """The words that still hold, as "thick" does not in "thick secretions: none" or "thick, no, not thick"."""
+    words: list[Term] = []
+    for word in mention.words:
+        if not word.negator:
+            words.append(word)
+        elif "grammar.correction" in word.negator.tags:
+            words = [other for other in words if other.describes != word.describes]
+    for denial in (item.word for item in facts if item.value == "no"):
+        # What follows a denial is news, except for a cough that is denied outright: "no cough with suction".
+        first_news = denial.end if denial is not mention.subject or mention.topic == SPUTUM else math.inf
+        time = (denial.revision, denial.mood)
+        words = [word for word in words if (word.revision, word.mood) != time or word.start >= first_news]
+    return words

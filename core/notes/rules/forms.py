@@ -1,6 +1,6 @@
 """Templates: tick boxes, lists of options, empty fields, and questions with their answers."""
 
-from .terms import ANSWERS, BREAKS, LABEL, SUCTION, Mood, Term, ahead, behind, until_break
+from .terms import ANSWERS, BREAKS, LABEL, SUCTION, VOID, Term, ahead, behind, until_break
 
 FORM_ROLES = frozenset({"ticked", "unticked", "or", "label"})
 _BOXES = ("ticked", "unticked")
@@ -71,7 +71,7 @@ def _read_field(terms: list[Term], colon: int) -> None:
     if _is_empty(terms, colon) or answer.role == "unassessed":
         if all(term.role != "no" for term in question):
             for term in question:
-                term.mood = Mood.VOID
+                term.mood = VOID
     elif any(term.describes or term.role in (*ANSWERS, "assessed") for term in question):
         if "answers.no" in answer.tags and _stands_alone(terms, colon + 1):
             _negate_question(terms, colon, question)
@@ -79,7 +79,7 @@ def _read_field(terms: list[Term], colon: int) -> None:
             answer.become("filler")
     else:
         for term in question:
-            term.asserted = term.asserted and term.subject == SUCTION
+            term.asserted = term.subject == SUCTION or "cough.verb" in term.tags
 
 
 def _question(terms: list[Term], colon: int) -> list[Term]:

@@ -3,19 +3,21 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from .clock import leading_time
-from .lexicon import ANCHOR, FOLLOW_UP, Lexicon
+from .lexicon import Lexicon
 from .sections import Sections
 from .tables import Tables
-from .terms import ANSWERS, LABEL, Mood, Term
+from .terms import ANCHOR, ANSWERS, CURRENT, FOLLOW_UP, LABEL, Term
 
 _BOUNDARY = re.compile(
     r"[.!?|•\t│ ](?:(?<=[.!?])(?<!\.\.)(?:[ \t]+|$|(?<=[a-z]{2}\.)(?=[A-Z]))|(?<=[|•\t│])(?<!\(•)\s*|(?<= )  +)"
 )
-_LINE = re.compile(r"(\s*)([-–—*•·>#]+(?!ve\b)|\d{1,2}[.)](?!\d))?[ \t]*([^\r\n\u2028\x0b\x0c]*)")
+_LINE = re.compile(r"([\s\ufeff]*)([-–—*•·>#]+(?!ve\b)|\d{1,2}[.)](?!\d))?[ \t]*([^\r\n\u2028\x0b\x0c]*)")
 _WRAPPED_LINE = 50
 _LONGEST_STATEMENT = 2_000
+_LONGEST_FOLLOW_UP = 80
 _LONGEST_BARE_LABEL = 4
 _FIELD_NAMES = ("sputum.attribute", "suction.field")
 
@@ -28,7 +30,7 @@ class Statement:
     """
 
     terms: list[Term]
-    mood: Mood
+    mood: int
     period: int
     minute: int | None
     follows: bool
@@ -80,7 +82,7 @@ def _answers(statement: Statement, is_asked: bool) -> bool:
     terms = statement.terms
     if not (terms and statement.follows and statement.minute is None) or terms[0].subject:
         return False
-    if terms[0].role in (*ANSWERS, "no"):
+    if terms[0].role in ANSWERS or terms[0].role == "no":
         return terms[-1].role != "label"
     return all(term.role != "label" and (is_asked or term.role != "word") for term in terms)
 
@@ -97,7 +99,7 @@ def _pieces(text: str, lexicon: Lexicon) -> Iterator[Statement]:
             minute, start = leading_time(text, start, end)
             mood, start = sections.enter(start, end, minute is not None)
             weight = lexicon.weight(text[start:end])
-            if weight == ANCHOR or (follows and weight == FOLLOW_UP):
+            if weight == ANCHOR or (follows and weight == FOLLOW_UP and end - start <= _LONGEST_FOLLOW_UP):
                 for terms in _at_spoken_stops(lexicon.terms(text, start, end)):
                     yield Statement(terms, mood, sections.entries, minute, follows)
                     minute, follows = None, True
@@ -105,16 +107,15 @@ def _pieces(text: str, lexicon: Lexicon) -> Iterator[Statement]:
                 if minute is not None:
                     yield Statement([], mood, sections.entries, minute, follows)
                 follows = follows and end - start <= 1
-    yield Statement([], Mood.CURRENT, 0, None, False)
+    yield Statement([], CURRENT, 0, None, False)
 
 
-def _at_spoken_stops(terms: list[Term]) -> Iterator[list[Term]]:
+def _at_spoken_stops(terms: list[Term]) -> list[list[Term]]:
     """Dictation software may leave "full stop" or "new line" as words."""
-    start = 0
-    for stop in [index for index, term in enumerate(terms) if term.role == "stop"]:
-        yield terms[start:stop]
-        start = stop + 1
-    yield terms[start:]
+    stops = [index for index, term in enumerate(terms) if term.role == "stop"]
+    if not stops:
+        return [terms]
+    return [terms[start + 1 : stop] for start, stop in pairwise([-1, *stops, len(terms)])]
 
 
 def _lines(text: str) -> Iterator[_Line]:

@@ -6,21 +6,12 @@ from functools import lru_cache
 from itertools import accumulate
 
 from .spelling import Speller
-from .terms import ANSWERS, OTHER, Sense, Term
+from .terms import ANCHOR, IGNORABLE, OTHER, Sense, Term
 from .tokens import TOKEN, plain, words_of
 from .vocabulary import Phrase, Vocabulary
 
-IGNORABLE, FOLLOW_UP, ANCHOR = range(3)
-"""How much a statement matters: not at all, only as more on the last subject, or by itself."""
-
 _CACHED_WORDS = 100_000
-_ANCHOR_LISTS = frozenset(
-    {
-        *("sputum.thick", "sputum.thin", "sputum.non_pathological", "sputum.pathological", "sputum.attribute"),
-        *("breath_sounds.altered", "breath_sounds.site", "suction.tool"),
-        *("cuff_leak.deflation", "other.drains", "other.fluids", "grammar.correction", "joins.retraction"),
-    }
-)
+_LONG_WORD = 8
 _SPELT = frozenset(
     {
         *("sputum.attribute", "sputum.vague", "suction.tool", "cuff_leak.deflation", "breath_sounds.site"),
@@ -131,27 +122,27 @@ def _tree(senses: dict[Phrase, Sense]) -> _Node:
 
 
 def _weights(senses: dict[Phrase, Sense]) -> dict[str, int]:
-    """Weights for enough words that every phrase that matters holds one."""
+    """Weights for enough words that every phrase that matters holds one, taking the least common word of each."""
     weights: dict[str, int] = {}
     for phrase in sorted(senses, key=lambda phrase: (len(phrase), phrase)):
         sense = senses[phrase]
-        if sense.subject not in ("", OTHER) or sense.tags & _ANCHOR_LISTS:
-            weight = ANCHOR
-        elif sense.describes or sense.route or sense.role in (*ANSWERS, "no", "unassessed", "intended", "ticked"):
-            weight = FOLLOW_UP
-        else:
-            continue
+        # A drain or another fluid matters to the statement after it, which may describe it.
+        weight = sense.weight if sense.tags.isdisjoint(("other.drains", "other.fluids")) else ANCHOR
         if all(weights.get(word, IGNORABLE) < weight for word in phrase):
-            weights[max(phrase, key=len)] = weight
+            weights[max(phrase, key=lambda word: (_is_content(senses.get((word,))), len(word)))] = weight
     return weights
 
 
+def _is_content(sense: Sense | None) -> bool:
+    return sense is None or not any(tag.startswith("grammar.") for tag in sense.tags)
+
+
 def _spelling_targets(senses: dict[Phrase, Sense]) -> set[str]:
-    """The words that a slip may stand for: those that bear on a finding."""
-    return {
-        word
-        for phrase, sense in senses.items()
-        if sense.subject not in ("", OTHER)
-        or (len(phrase) == 1 and (sense.describes or sense.route or sense.tags & _SPELT))
-        for word in phrase
-    }
+    """The words that a slip may stand for: those that bear on a finding, and long ones that could be taken for them."""
+    targets: set[str] = set()
+    for phrase, sense in senses.items():
+        if sense.subject == OTHER:
+            targets.update(phrase if len(phrase) == 1 and len(phrase[0]) >= _LONG_WORD else ())
+        elif sense.subject or (len(phrase) == 1 and (sense.describes or sense.route or sense.tags & _SPELT)):
+            targets.update(phrase)
+    return targets

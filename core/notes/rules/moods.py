@@ -1,13 +1,13 @@
 """Which terms speak of the present, and which of a plan, a condition or the past."""
 
-from .terms import BREAKS, UNKNOWN, Mood, Term, ahead
+from .terms import BREAKS, CURRENT, EARLIER, UNKNOWN, VOID, Term, ahead, any_in
 
 _MARKERS = {
-    "plan": Mood.VOID,
-    "condition": Mood.VOID,
-    "query": Mood.VOID,
-    "history": Mood.VOID,
-    "earlier": Mood.EARLIER,
+    "plan": VOID,
+    "condition": VOID,
+    "query": VOID,
+    "history": VOID,
+    "earlier": EARLIER,
 }
 _CHANGES = frozenset({"now", "becomes", "correction"})
 MOOD_ROLES = frozenset({*_MARKERS, *_CHANGES, "comparison"})
@@ -21,7 +21,7 @@ def mark_moods(terms: list[Term]) -> None:
     """Lowers the mood of each term that is not about the present, and sets each term's `revision`."""
     _mark_origins(terms)
     phrases = _phrases(terms)
-    lasting, cause = Mood.CURRENT, ""
+    lasting, cause = CURRENT, ""
     revision = 0
     for number, phrase in enumerate(phrases):
         roles = {term.role for term in phrase}
@@ -30,9 +30,9 @@ def mark_moods(terms: list[Term]) -> None:
             revision += 1
             if "correction" not in roles:
                 _mark_past_tense(earlier)
-        if lasting != Mood.CURRENT and _returns_to_present(phrase, roles, cause):
-            lasting = Mood.CURRENT
-        if revision or lasting != Mood.CURRENT:
+        if lasting != CURRENT and _returns_to_present(phrase, roles, cause):
+            lasting = CURRENT
+        if revision or lasting != CURRENT:
             for term in phrase:
                 term.mood, term.revision = min(term.mood, lasting), revision
         if not roles.isdisjoint(MOOD_ROLES):
@@ -48,7 +48,7 @@ def _mark_origins(terms: list[Term]) -> None:
             following = ahead(terms, index, _MARKER_REACH // 2)
             turn = next((other for other in following if "joins.link" in other.tags and other.role == "with"), None)
             if turn:
-                _lower(following[: following.index(turn)], Mood.VOID)
+                _lower(following[: following.index(turn)], VOID)
                 term.role, turn.role = "filler", "becomes"
 
 
@@ -78,7 +78,7 @@ def _returns_to_present(phrase: _Phrase, roles: set[str], cause: str) -> bool:
         return "joins.sequence" not in phrase[0].tags or cause not in ("plan", "condition")
     if cause not in ("plan", "condition"):
         return "now" in roles or "becomes" in roles
-    is_report = "was" in roles or any("suction.verb" in term.tags for term in phrase)
+    is_report = "was" in roles or any_in(phrase, "suction.verb")
     return phrase[0].role == "pause" and (is_report or ("now" in roles and phrase[1].role == "now"))
 
 
@@ -89,7 +89,7 @@ def _mark_past_tense(phrases: list[_Phrase]) -> None:
         roles = {term.role for term in phrase}
         is_past = (is_past or "was" in roles) and roles.isdisjoint(_CHANGES)
         if is_past:
-            _lower(phrase, Mood.EARLIER)
+            _lower(phrase, EARLIER)
 
 
 def _mark_phrase(phrase: _Phrase, earlier: list[_Phrase], following: _Phrase) -> Term | None:
@@ -128,7 +128,7 @@ def _mark_comparison(after: list[Term]) -> None:
     for term in after:
         if term.role in ("history", "earlier"):
             term.role = "filler"
-        term.mood = Mood.VOID
+        term.mood = VOID
 
 
 def _dates_what_precedes(marker: Term, before: list[Term]) -> bool:
@@ -153,7 +153,7 @@ def _lasts(marker: Term, phrase: _Phrase, after: list[Term], following: _Phrase,
     return not any(term.role in UNKNOWN or term.subject for term in phrase) and "joins.leading" not in marker.tags
 
 
-def _mark_start_of_list(phrases: list[_Phrase], mood: Mood) -> None:
+def _mark_start_of_list(phrases: list[_Phrase], mood: int) -> None:
     """Dates all of "thick, yellow secretions and crackles yesterday"."""
     for phrase, joined in zip(phrases[-2::-1], phrases[:0:-1], strict=True):
         is_one_subject = not any(term.subject for term in phrase) and joined[0].role == "pause"
@@ -163,7 +163,7 @@ def _mark_start_of_list(phrases: list[_Phrase], mood: Mood) -> None:
         _lower(phrase, mood)
 
 
-def _lower(terms: list[Term], mood: Mood) -> None:
+def _lower(terms: list[Term], mood: int) -> None:
     for term in terms:
         if term.mood > mood:
             term.mood = mood

@@ -12,9 +12,10 @@ from .terms import (
     SPUTUM,
     SUCTION,
     UNKNOWN,
-    Mood,
+    VOID,
     Term,
     ahead,
+    any_in,
     behind,
     phrase_around,
     until_break,
@@ -24,6 +25,7 @@ NEGATION_ROLES = frozenset({"no", "unassessed", "intended", "resolved", "assesse
 _PASSED_OVER = frozenset({"filler", "number", "was", "now", "earlier", "plan", "or"})
 _NEVER_DENIED_FROM_AFAR = ("suction.verb", "cough.verb", "breath_sounds.name", "breath_sounds.all_clear")
 _AMOUNTS = ("sputum.low", "sputum.medium", "sputum.high")
+_ENDS_OF_LIST = BREAKS | {"present", "absent", "and"}
 _REACH = 12
 
 
@@ -181,7 +183,7 @@ def _void(terms: list[Term], first: int, last: int) -> None:
     previous = terms[first - 1]
     subjects = [] if previous.role == "label" or previous.subject not in ("", OTHER) else _listed_after(terms, last)
     for term in (*(subjects or _listed_before(terms, first)), *terms[first : last + 1]):
-        term.mood = Mood.VOID
+        term.mood = VOID
 
 
 def _void_intention(terms: list[Term], index: int) -> None:
@@ -189,15 +191,15 @@ def _void_intention(terms: list[Term], index: int) -> None:
     purpose = until_break(ahead(terms, index))
     is_joined = terms[index - 1].role in ("and", "or")
     subjects = _listed_before(terms, index - is_joined) or [term for term in purpose[:2] if term.subject == SUCTION]
-    has_amount = any(not term.tags.isdisjoint(_AMOUNTS) for term in ahead(terms, index, 8))
-    if has_amount or any("suction.verb" in term.tags for term in phrase_around(terms, index)):
+    has_amount = any_in(ahead(terms, index, 8), *_AMOUNTS)
+    if has_amount or any_in(phrase_around(terms, index), "suction.verb"):
         return
     voided = [term for term in subjects if term.subject in (SUCTION, LEAK, COUGH)]
     if "joins.when_needed" in terms[index].tags and not any(term.role == "done" for term in behind(terms, index, 3)):
         voided += until_break(behind(terms, index, 3)) if subjects and not voided else []
         voided += purpose if len(purpose) == 1 or (purpose and purpose[0].role in ("preposition", "or")) else []
     for term in voided:
-        term.mood = Mood.VOID
+        term.mood = VOID
 
 
 def _listed_after(terms: list[Term], index: int) -> list[Term]:
@@ -226,6 +228,7 @@ def _listed_before(terms: list[Term], index: int) -> list[Term]:
     subjects: list[Term] = []
     is_joined = True
     for distance, term in enumerate(behind(terms, index, _REACH), start=1):
+        role = term.role
         if term.subject:
             previous = terms[index - distance - 1]
             is_described = term.subject in previous.describes or previous.role in ("no", "present")
@@ -233,8 +236,8 @@ def _listed_before(terms: list[Term], index: int) -> list[Term]:
                 break
             subjects.append(term)
             is_joined = False
-        elif (term.role in ("and", "or") and subjects) or (term.role == "pause" and (distance == 1 or len(subjects) > 1)):
+        elif (role in ("and", "or") and subjects) or (role == "pause" and (distance == 1 or len(subjects) > 1)):
             is_joined = True
-        elif term.role in BREAKS or term.role in ("present", "absent", "and") or term.describes or (term.role in UNKNOWN and (subjects or distance == 1)):
+        elif term.describes or role in _ENDS_OF_LIST or (role in UNKNOWN and (subjects or distance == 1)):
             break
     return subjects

@@ -1,38 +1,35 @@
 """The reader that takes each note through the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from ..schema import OnProgress, Reading
-from .attachment import attach
-from .categories import breath_sounds, cough, cuff_leak, sputum
 from .facts import Fact
-from .forms import FORM_ROLES, read_form
 from .layout import Statement, statements
 from .lexicon import Lexicon
-from .moods import MOOD_ROLES, mark_moods
-from .negation import NEGATION_ROLES, mark_negation
-from .subjects import settle_subjects
-from .suction import nothing_returned, routes, suction
-from .symbols import read_symbols
-from .terms import BREAKS, COUGH, EDGE, LEAK, SOUNDS, SPUTUM, SUCTION, Mood, Term
+from .statement import interpret
+from .terms import ANCHOR, BREAKS, EDGE, FOLLOW_UP, VOID, Term
 from .timeline import Timeline
-from .vocabulary import load_vocabulary
+from .vocabulary import Vocabulary, load_vocabulary
 
-RULES_VERSION = 2
+RULES_VERSION = 3
 """Raised whenever a change to the code may change an answer. A change to the words shows in their digest."""
 _NOTES_PER_REPORT = 500
+_CHARACTERS_PER_TASK = 1_000_000
+_FEWEST_TASKS_FOR_WORKERS = 6
+_MOST_WORKERS = 8
 _MOST_CARRIED = 4
-_CATEGORIES = {SPUTUM: sputum, COUGH: cough, SUCTION: suction, LEAK: cuff_leak, SOUNDS: breath_sounds}
+_worker_lexicon = lru_cache(maxsize=1)(Lexicon)
 
 
 class RuleReader:
     """Reads notes by rules, with the built-in vocabulary and a site's changes to it in the TOML file `vocabulary`."""
 
     def __init__(self, vocabulary: Path | None = None) -> None:
-        words = load_vocabulary(vocabulary)
-        self._identity = f"rules:{RULES_VERSION}.{words.version}:{words.digest}"
-        self._lexicon = Lexicon(words)
+        self._vocabulary = load_vocabulary(vocabulary)
+        self._identity = f"rules:{RULES_VERSION}.{self._vocabulary.version}:{self._vocabulary.digest}"
+        self._lexicon = Lexicon(self._vocabulary)
 
     @property
     def identity(self) -> str:
@@ -40,56 +37,54 @@ class RuleReader:
 
     def read(self, texts: Sequence[str], on_progress: OnProgress | None = None) -> list[Reading]:
         readings = []
-        for done, text in enumerate(texts, start=1):
-            readings.append(self._read_note(text))
+        for done, reading in enumerate(self._readings(texts), start=1):
+            readings.append(reading)
             if on_progress and (done % _NOTES_PER_REPORT == 0 or done == len(texts)):
                 on_progress(done, len(texts))
         return readings
 
-    def _read_note(self, text: str) -> Reading:
-        timeline = Timeline()
-        carried: list[Term] = []
-        for statement in statements(text, self._lexicon):
-            if statement.minute is not None:
-                timeline.open_entry(statement.minute)
-            if not statement.follows:
-                carried = []
-            if statement.terms:
-                edge = Term(EDGE, -1, -1)
-                terms = [edge, *statement.terms, edge]
-                if _is_retraction(terms):
-                    timeline.retract()
-                elif facts := _interpret(terms, text, statement.mood, carried):
-                    _record(facts, terms, statement, timeline)
-                carried = [term for term in terms if term.subject][-_MOST_CARRIED:] or carried
-        return timeline.reading()
+    def _readings(self, texts: Sequence[str]) -> Iterator[Reading]:
+        """Reads in this process, or on every core if there is enough text to repay starting workers."""
+        task_count = min(len(texts), sum(map(len, texts)) // _CHARACTERS_PER_TASK)
+        if task_count < _FEWEST_TASKS_FOR_WORKERS:
+            return (_read_note(text, self._lexicon) for text in texts)
+        from joblib import Parallel, cpu_count, delayed  # type: ignore[import-untyped, unused-ignore]
+
+        size = len(texts) // task_count
+        tasks = (delayed(_read_task)(texts[at : at + size], self._vocabulary) for at in range(0, len(texts), size))
+        workers = Parallel(min(cpu_count(), _MOST_WORKERS), return_as="generator", max_nbytes=None)
+        return (reading for readings in workers(tasks) for reading in readings)
+
+
+def _read_task(texts: Sequence[str], vocabulary: Vocabulary) -> list[Reading]:
+    lexicon = _worker_lexicon(vocabulary)
+    return [_read_note(text, lexicon) for text in texts]
+
+
+def _read_note(text: str, lexicon: Lexicon) -> Reading:
+    timeline = Timeline()
+    edge = Term(EDGE, -1, -1)
+    carried: list[Term] = []
+    for statement in statements(text, lexicon):
+        if statement.minute is not None:
+            timeline.open_entry(statement.minute)
+        if not statement.follows:
+            carried = []
+        weight = max([term.weight for term in statement.terms], default=0)
+        if weight == ANCHOR or (weight == FOLLOW_UP and carried):
+            terms = [edge, *statement.terms, edge]
+            if facts := interpret(terms, text, statement.mood, carried):
+                _record(facts, terms, statement, timeline)
+            elif _is_retraction(statement.terms):
+                timeline.retract()
+        if subjects := [term for term in statement.terms if term.subject]:
+            carried = subjects[-_MOST_CARRIED:]
+    return timeline.reading()
 
 
 def _is_retraction(terms: list[Term]) -> bool:
     """Whether a statement takes back the one before it, as "Disregard, wrong patient" does."""
-    return len(terms) < 12 and any("joins.retraction" in t.tags for t in terms) and not any(t.subject for t in terms)
-
-
-def _interpret(terms: list[Term], text: str, mood: Mood, carried: list[Term]) -> list[Fact]:
-    """The facts of one statement, in a section of the given `mood`."""
-    read_symbols(terms, text)
-    roles = {term.role for term in terms}
-    if not roles.isdisjoint(FORM_ROLES):
-        read_form(terms, roles)
-        roles = {term.role for term in terms}
-    settle_subjects(terms, carried)
-    if mood != Mood.CURRENT:
-        for term in terms:
-            term.mood = min(term.mood, mood)
-    if not roles.isdisjoint(MOOD_ROLES):
-        mark_moods(terms)
-    if not roles.isdisjoint(NEGATION_ROLES):
-        mark_negation(terms)
-    facts = [fact for mention in attach(terms, carried) for fact in _CATEGORIES[mention.topic](mention, terms)]
-    facts += routes(terms, carried)
-    if "no" in roles:
-        facts += nothing_returned(terms, carried)
-    return [fact for fact in facts if fact.word.mood != Mood.VOID]
+    return "joins.retraction" in {tag for term in terms[:4] for tag in term.tags} and not any(t.subject for t in terms)
 
 
 def _record(facts: list[Fact], terms: list[Term], statement: Statement, timeline: Timeline) -> None:
@@ -99,7 +94,7 @@ def _record(facts: list[Fact], terms: list[Term], statement: Statement, timeline
     for term in terms:
         if term.role in BREAKS or term.role == "and":
             phrase_start = term.start
-        elif term.minute is not None and term.mood != Mood.VOID:
+        elif term.minute is not None and term.mood != VOID:
             openings.append((phrase_start if openings or statement.minute is not None else 0, term.minute))
     openings.reverse()
     for fact in sorted(facts, key=lambda fact: fact.word.start):

@@ -9,9 +9,11 @@ from .terms import (
     SUCTION,
     Term,
     ahead,
+    any_in,
     behind,
     first_of_weight,
     phrase_around,
+    until_break,
 )
 
 _LEAKY = ("other.drains", "other.leaks")
@@ -57,27 +59,24 @@ def _give_to_drains(terms: list[Term]) -> None:
 
 def _has_no_other_claim(terms: list[Term], index: int) -> bool:
     """In "NG clamped, suctioned for thick white" the sentence has moved on from the drain."""
-    if any("other.drains" in term.tags for term in phrase_around(terms, index, 6)):
+    if any_in(phrase_around(terms, index, 6), "other.drains"):
         return True
     return terms[index].subject == SUCTION and first_of_weight(behind(terms, index)).role in ("with", "label")
 
 
 def _give_to_abdomen(terms: list[Term]) -> None:
+    """After the abdomen, "BS" is bowel sounds, unless it is described as only lungs are."""
     for index, term in enumerate(terms):
-        if "breath_sounds.ambiguous" in term.tags and any("other.abdomen" in t.tags for t in behind(terms, index, 5)):
-            following = first_of_weight(ahead(terms, index))
-            if following.tags.isdisjoint(
-                ("breath_sounds.altered", "breath_sounds.added", "breath_sounds.normal")
-            ) and not any("breath_sounds.site" in t.tags for t in ahead(terms, index, 4)):
+        if "breath_sounds.ambiguous" in term.tags and any_in(behind(terms, index, 5), "other.abdomen"):
+            description = until_break(ahead(terms, index, 4))
+            if not any_in(description, *(f"{SOUNDS}.{name}" for name in ("altered", "added", "normal", "site"))):
                 term.subject = OTHER
 
 
 def _give_to_imaging(terms: list[Term]) -> None:
     """Lungs that are clear on a film have not been listened to."""
     for index, term in enumerate(terms):
-        if "breath_sounds.place" in term.tags and any(
-            "other.imaging" in t.tags for t in phrase_around(terms, index, 5)
-        ):
+        if "breath_sounds.place" in term.tags and any_in(phrase_around(terms, index, 5), "other.imaging"):
             term.subject = OTHER
 
 
@@ -98,7 +97,7 @@ def _give_leaks_away(terms: list[Term], tags: set[str], carried: list[Term]) -> 
     is_fault = "cuff_leak.fault" in tags and "cuff_leak.test" not in tags
     for index, term in enumerate(terms):
         if term.subject == LEAK:
-            is_beside = any(not other.tags.isdisjoint(_LEAKY) for other in phrase_around(terms, index, 6))
+            is_beside = any_in(phrase_around(terms, index, 6), *_LEAKY)
             if "cuff_leak.bare" in term.tags:
                 is_given_away = is_fault or is_beside or is_foreign
             else:
@@ -115,7 +114,7 @@ def _find_suction(terms: list[Term], tags: set[str]) -> None:
         return
     index = next(index for index, term in enumerate(terms) if "suction.tool" in term.tags)
     tool = terms[index]
-    if any(not term.tags.isdisjoint(("other.drains", "other.fluids")) for term in phrase_around(terms, index)):
+    if any_in(phrase_around(terms, index), "other.drains", "other.fluids"):
         return
     has_result = (
         not tags.isdisjoint(("sputum.name", "sputum.vague", "sputum.nothing", "sputum.none", "sputum.thick"))
@@ -167,7 +166,7 @@ def _find_sounds(terms: list[Term]) -> None:
         before, after = first_of_weight(behind(terms, index)), terms[index + 1]
         if before.role in ("was", "label"):
             before = first_of_weight([other for other in behind(terms, index) if other.role not in ("was", "label")])
-        is_placed = any("breath_sounds.site" in other.tags for other in phrase_around(terms, index, 5))
+        is_placed = any_in(phrase_around(terms, index, 5), "breath_sounds.site")
         is_taken = any(
             other.subject in (OTHER, COUGH) or (other.role == "word" and not is_placed) for other in (before, after)
         )

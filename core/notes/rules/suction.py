@@ -9,9 +9,10 @@ from .terms import (
     SPUTUM,
     SUCTION,
     UNKNOWN,
-    Mood,
+    VOID,
     Term,
     ahead,
+    any_in,
     behind,
     first_of_weight,
     phrase_around,
@@ -45,18 +46,14 @@ def suction(mention: Mention, terms: list[Term]) -> list[Fact]:
 
 def _is_a_yield(word: Term, mention: Mention, terms: list[Term]) -> bool:
     """Whether "nil" is what came back, as in "suctioned for nil", and not how much suction there was."""
+    subject = mention.subject
     if "sputum.nothing" not in word.tags:
         return False
-    if "answers.thing" in word.tags or "suction.name" not in mention.subject.tags or mention.index is None:
+    if "answers.thing" in word.tags or "suction.name" not in subject.tags or subject.route or mention.index is None:
         return True
-    return (
-        bool(mention.subject.route)
-        or (any(
-            term.route or term.role in ("number", "preposition", "done")
-            for term in phrase_around(terms, mention.index, 4)
-        )
-        and not any(SUCTION in other.describes for other in mention.words))
-    )
+    near = phrase_around(terms, mention.index, 4)
+    is_described = any(term.route or term.role in ("number", "preposition", "done") for term in near)
+    return is_described and not any_in(mention.words, "suction.withheld")
 
 
 def nothing_returned(terms: list[Term], carried: list[Term]) -> list[Fact]:
@@ -78,26 +75,22 @@ def routes(terms: list[Term], carried: list[Term]) -> list[Fact]:
     if not named:
         return []
     if not any(term.subject == SUCTION for term in terms):
-        acts = [term for term in carried if term.subject == SUCTION and not term.negator and term.mood != Mood.VOID]
-        is_fragment = not any(term.role in UNKNOWN or term.subject not in ("", SPUTUM) for term in terms)
-        return [
-            _route(terms[index], acts[-1])
-            for index in named
-            if acts and is_fragment and _is_a_way_in(terms, index, True)
-        ]
+        acts = [term for term in carried if term.subject == SUCTION and _took_place(term)]
+        if not acts or any(term.role in UNKNOWN or term.subject not in ("", SPUTUM) for term in terms):
+            return []
+        return [_route(terms[index], acts[-1]) for index in named if _is_a_way_in(terms, index, is_spare=True)]
     beside = {index: act for index in named if (act := _nearest_act(terms, index, phrase_around(terms, index)))}
     facts = []
     for index in named:
         act = beside.get(index) or _nearest_act(terms, index, [*behind(terms, index), *ahead(terms, index)])
-        is_spare = index not in beside and any(other is act for other in beside.values())
-        if (
-            act
-            and not act.negator
-            and act.mood != Mood.VOID
-            and (act is terms[index] or _is_a_way_in(terms, index, is_spare))
-        ):
+        is_spare = index not in beside and act in beside.values()
+        if act and _took_place(act) and (act is terms[index] or _is_a_way_in(terms, index, is_spare)):
             facts.append(_route(terms[index], act))
     return facts
+
+
+def _took_place(act: Term) -> bool:
+    return not act.negator and act.mood != VOID
 
 
 def _route(route: Term, act: Term) -> Fact:

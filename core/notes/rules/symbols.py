@@ -3,35 +3,42 @@
 from .clock import time_at
 from .terms import OTHER, Term, ahead
 
-_SYMBOL_ROLES = frozenset({"number", "absent", "present", "pause", "label"})
+_DASHES = frozenset({"-", "−", "‐", "‑", "–", "—", "--"})
+_SYMBOLS = _DASHES | {"+", "0", "?", "=", "n", "N"}
 
 
 def read_symbols(terms: list[Term], text: str) -> None:
     for index, term in enumerate(terms):
-        if term.role not in _SYMBOL_ROLES:
-            continue
-        symbol = text[term.start : term.end]
-        if symbol in (",", ":"):
-            continue
-        before, after = terms[index - 1], terms[index + 1]
         if term.role == "number":
-            if _may_be_time(symbol, before):
-                term.minute = time_at(text, term.start)
-            if "joins.unit" in after.tags and not terms[index + 2].clinical:
-                after.become("filler")
-        elif symbol in ("-", "−", "‐", "‑", "–", "—", "--"):
-            _read_dash(term, before, after, is_minus=symbol in "-−")
-        elif symbol == "+":
-            _read_plus(term, before, after)
-        elif symbol == "0" and not (before.role == "label" or before.clinical or after.clinical):
+            _read_number(terms, index, text)
+        elif term.end - term.start <= 2 and (symbol := text[term.start : term.end]) in _SYMBOLS:
+            _read_sign(terms, index, symbol)
+
+
+def _read_number(terms: list[Term], index: int, text: str) -> None:
+    term, after = terms[index], terms[index + 1]
+    if _may_be_time(text[term.start : term.end], terms[index - 1]):
+        term.minute = time_at(text, term.start)
+    if "joins.unit" in after.tags and not terms[index + 2].clinical:
+        after.become("filler")
+
+
+def _read_sign(terms: list[Term], index: int, symbol: str) -> None:
+    before, term, after = terms[index - 1 : index + 2]
+    if symbol in _DASHES:
+        _read_dash(term, before, after, is_minus=symbol in "-−")
+    elif symbol == "+":
+        _read_plus(term, before, after)
+    elif symbol == "0":
+        if not (before.role == "label" or before.clinical or after.clinical):
             term.become("number")
-        elif symbol in ("n", "N", "=") and before.role not in ("label", "edge"):
-            is_last = after.role in ("edge", "pause", "or")
-            if is_last == (symbol == "="):
-                term.become("and")
-        elif symbol == "?" and after.subject and not before.subject:
+    elif symbol == "?":
+        if after.subject and not before.subject:
             is_answered = any(other.role in ("absent", "present", "no") for other in ahead(terms, index, 4))
             term.become("filler" if is_answered else "query")
+    elif before.role not in ("label", "edge") and (after.role in ("edge", "pause", "or")) == (symbol == "="):
+        # "Tube n mouth" has no answer in it, and "clear/=" no field.
+        term.become("and")
 
 
 def _may_be_time(number: str, before: Term) -> bool:

@@ -3,10 +3,12 @@
 A statement is a list of terms with an "edge" at each end, so that every real term has two neighbours.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from enum import IntEnum
 
 SPUTUM, COUGH, SUCTION, LEAK, SOUNDS, OTHER = "sputum", "cough", "suction", "cuff_leak", "breath_sounds", "other"
+VOID, EARLIER, CURRENT = range(3)
+"""A term's mood: whether it speaks of no finding (a plan, history), of a state earlier in the shift, or of now."""
 
 REACH = 20
 """No rule looks further than this many terms, which keeps time linear in a note's length."""
@@ -16,7 +18,16 @@ BREAKS = frozenset({"pause", "contrast", "correction", "edge"})
 JOINTS = frozenset({"pause", "and", "or"})
 UNKNOWN = frozenset({"word", "verb"})
 CIRCUMSTANCES = ("cough.induced", "cough.spontaneous")
+IGNORABLE, FOLLOW_UP, ANCHOR = range(3)
+"""How much a phrase matters: not at all, only as more on the last subject, or by itself."""
 
+_ANCHOR_LISTS = frozenset(
+    {
+        *("sputum.thick", "sputum.thin", "sputum.non_pathological", "sputum.pathological", "sputum.attribute"),
+        *("breath_sounds.altered", "breath_sounds.site", "suction.tool", "cuff_leak.deflation", "joins.retraction"),
+    }
+)
+_FOLLOW_UP_ROLES = (*ANSWERS, "no", "unassessed", "intended", "ticked")
 _SUBJECTS = {
     SPUTUM: ("name",),
     COUGH: ("name", "verb"),
@@ -48,6 +59,7 @@ class Sense:
     subject: str = ""
     describes: dict[str, tuple[str, ...]] = field(default_factory=dict)
     route: str = ""
+    weight: int = IGNORABLE
 
     @classmethod
     def of(cls, tags: list[str]) -> "Sense":
@@ -58,27 +70,20 @@ class Sense:
         describes = {topic: meanings for topic, names in _DESCRIPTIONS.items() if (meanings := held(topic, names))}
         roles = (tag.removeprefix("grammar.") for tag in tags if tag.startswith("grammar."))
         role = next(roles, "" if subject or describes else "filler")
-        return cls(role, frozenset(tags), subject, describes, next(iter(held(SUCTION, _ROUTES)), ""))
-
-
-class Mood(IntEnum):
-    """How far a term speaks of the patient as they are now."""
-
-    VOID = 0
-    EARLIER = 1
-    CURRENT = 2
+        route = next(iter(held(SUCTION, _ROUTES)), "")
+        if subject not in ("", OTHER) or not _ANCHOR_LISTS.isdisjoint(tags):
+            weight = ANCHOR
+        else:
+            weight = FOLLOW_UP if describes or route or role in _FOLLOW_UP_ROLES else IGNORABLE
+        return cls(role, frozenset(tags), subject, describes, route, weight)
 
 
 class Term:
-    """A phrase at one place in a note. It starts with all of its sense, and the rules narrow that down."""
+    """A phrase at one place in a note. It starts with all of its sense, and the rules narrow that down.
 
-    mood = Mood.CURRENT
-    negator: "Term | None" = None
-    asserted = True
-    """Whether to name this subject is to say that it is there, as it is not in "no thick secretions"."""
-    revision = 0
-    """How many corrections and changes of state come before it in its statement."""
-    minute: int | None = None
+    A subject is `asserted` if to name it is to say that it is there, as it is not in "no thick secretions". `revision`
+    counts the corrections and changes of state before the term in its statement. `minute` is set for a clock time.
+    """
 
     def __init__(self, sense: Sense, start: int, end: int) -> None:
         self.role = sense.role
@@ -86,8 +91,14 @@ class Term:
         self.subject = sense.subject
         self.describes = sense.describes
         self.route = sense.route
+        self.weight = sense.weight
         self.start = start
         self.end = end
+        self.mood = CURRENT
+        self.negator: Term | None = None
+        self.asserted = True
+        self.revision = 0
+        self.minute: int | None = None
 
     @property
     def clinical(self) -> bool:
@@ -120,6 +131,11 @@ def until_break(terms: list[Term]) -> list[Term]:
 def phrase_around(terms: list[Term], index: int, reach: int = REACH) -> list[Term]:
     """The other terms of the phrase that holds `index`."""
     return until_break(behind(terms, index, reach)) + until_break(ahead(terms, index, reach))
+
+
+def any_in(terms: Iterable[Term], *lists: str) -> bool:
+    """Whether any of `terms` is in any of the vocabulary's `lists`."""
+    return any(not term.tags.isdisjoint(lists) for term in terms)
 
 
 def first_of_weight(terms: list[Term]) -> Term:

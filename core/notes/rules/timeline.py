@@ -6,9 +6,10 @@ from typing import NamedTuple
 from ..schema import FINDINGS, Reading, Span
 from .clock import elapsed
 from .facts import Fact
-from .terms import Mood
+from .terms import CURRENT
 
 _MOST_SPANS = 20
+_CATEGORY = {name: finding.category for name, finding in FINDINGS.items()}
 _PRECEDENCE = {"no": 0, "low": 1, "non_pathological": 1, "normal": 1, "medium": 2}
 """Within one entry, any value that is not listed here outranks these."""
 _ALTERNATIVES = {"sputum_thin": "sputum_thick", "cough_strong": "cough_weak"}
@@ -35,7 +36,7 @@ class Timeline:
 
     def add(self, fact: Fact, period: int, statement_start: int) -> None:
         """Adds a fact from the statement that begins at the offset `statement_start`."""
-        records = self._records[FINDINGS[fact.finding].category]
+        records = self._records[_CATEGORY[fact.finding]]
         if fact.word.revision:
             revision = statement_start + fact.word.revision
         else:
@@ -67,7 +68,7 @@ def _latest(records: list[_Record], order: list[int]) -> list[_Record]:
     if records[0][:2] != records[-1][:2]:
         last = max((record.period, order[record.entry]) for record in records)
         records = [record for record in records if (record.period, order[record.entry]) == last]
-    current = [record for record in records if record.fact.word.mood == Mood.CURRENT]
+    current = [record for record in records if record.fact.word.mood == CURRENT]
     return current if any(record.fact.firm for record in current) else records
 
 
@@ -86,9 +87,11 @@ def _decide(category: str, records: list[_Record]) -> dict[str, list[Fact]]:
                 details.append(record)
     if presence not in FINDINGS:
         return chosen
-    implied = [_Record(*record[:3], Fact(presence, "yes", *record.fact[2:])) for record in details]
-    facts = [record.fact for record in _best(questions[presence] + implied)]
-    return {presence: facts} if facts[0].value == "no" else {presence: facts, **chosen}
+    # A detail implies presence, so it stands with "yes" against any denial.
+    facts = [record.fact for record in _best(questions[presence] + details)]
+    if facts[0].value == "no":
+        return {presence: facts}
+    return {presence: [facts[0]._replace(value="yes"), *facts[1:]], **chosen}
 
 
 def _best(answers: list[_Record]) -> list[_Record]:
@@ -111,6 +114,8 @@ def _rank(record: _Record) -> tuple[int, ...]:
 
 
 def _spans(facts: list[Fact]) -> list[Span]:
+    if len(facts) == 1:
+        return [facts[0].span]
     merged: list[Span] = []
     for start, end in sorted([fact.span for fact in facts]):
         if merged and start <= merged[-1][1]:

@@ -6,7 +6,8 @@ import json
 import math
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -28,7 +29,7 @@ class Vocabulary:
     """`lists` maps a name such as "sputum.thick" to its phrases."""
 
     version: int
-    lists: dict[str, frozenset[Phrase]]
+    lists: dict[str, frozenset[Phrase]] = field(hash=False)
 
     @property
     def digest(self) -> str:
@@ -46,14 +47,20 @@ class _SiteFile(BaseModel):
 
 def load_vocabulary(site_file: Path | None = None) -> Vocabulary:
     """The built-in vocabulary, with the changes in `site_file` if there is one."""
-    table = asset_table("vocabulary")
-    lists = _flatten({section: content for section, content in table.items() if section != "version"})
+    built_in = _built_in()
+    lists = dict(built_in.lists)
     if site_file is not None:
         try:
             _apply(_read(site_file), lists)
         except ValueError as problem:
             raise UserError(f"Vocabulary file {site_file}: {problem}") from None
-    return Vocabulary(table["version"], lists)
+    return Vocabulary(built_in.version, lists)
+
+
+@cache
+def _built_in() -> Vocabulary:
+    sections = dict(asset_table("vocabulary"))
+    return Vocabulary(sections.pop("version"), _flatten(sections))
 
 
 def _read(path: Path) -> _SiteFile:

@@ -1,0 +1,41 @@
+"""The rules for one statement, in the order in which they apply."""
+
+from .attachment import attach
+from .breath_sounds import breath_sounds
+from .cough import cough
+from .cuff_leak import cuff_leak
+from .facts import Fact
+from .forms import FORM_ROLES, read_form
+from .moods import MOOD_ROLES, mark_moods
+from .negation import NEGATION_ROLES, mark_negation
+from .sputum import sputum
+from .subjects import settle_subjects
+from .suction import nothing_returned, routes, suction
+from .symbols import read_symbols
+from .terms import COUGH, CURRENT, LEAK, SOUNDS, SPUTUM, SUCTION, VOID, Term
+
+_CATEGORIES = {SPUTUM: sputum, COUGH: cough, SUCTION: suction, LEAK: cuff_leak, SOUNDS: breath_sounds}
+
+
+def interpret(terms: list[Term], text: str, mood: int, carried: list[Term]) -> list[Fact]:
+    """The facts of a statement in a section of the given `mood`, after one whose subjects are `carried`."""
+    read_symbols(terms, text)
+    roles = {term.role for term in terms}
+    if not roles.isdisjoint(FORM_ROLES):
+        read_form(terms, roles)
+        roles = {term.role for term in terms}
+    settle_subjects(terms, carried)
+    if mood != CURRENT:
+        for term in terms:
+            term.mood = min(term.mood, mood)
+    if not roles.isdisjoint(MOOD_ROLES):
+        mark_moods(terms)
+    if not roles.isdisjoint(NEGATION_ROLES):
+        mark_negation(terms)
+    facts = []
+    for mention in attach(terms, carried):
+        facts += _CATEGORIES[mention.topic](mention, terms)
+    facts += routes(terms, carried)
+    if "no" in roles:
+        facts += nothing_returned(terms, carried)
+    return [fact for fact in facts if fact.word.mood != VOID]
