@@ -5,17 +5,7 @@ from dataclasses import dataclass, field
 from .descriptions import Owner
 from .ellipsis import cough_near, is_placed, subject_carried, subject_implied
 from .neighbours import subject_ahead, subject_behind
-from .terms import (
-    ANSWERS,
-    CIRCUMSTANCES,
-    COUGH,
-    JOINTS,
-    OTHER,
-    SOUNDS,
-    SPUTUM,
-    SUCTION,
-    Term,
-)
+from .terms import ANSWERS, CIRCUMSTANCES, COUGH, JOINTS, OTHER, SOUNDS, SPUTUM, SUCTION, Term
 
 
 @dataclass(slots=True)

@@ -2,13 +2,7 @@
 
 from .attachment import Mention
 from .facts import Fact, fact
-from .terms import (
-    REACH,
-    SOUNDS,
-    SUCTION,
-    Term,
-    behind,
-)
+from .terms import REACH, SOUNDS, SUCTION, Term, behind
 
 
 def breath_sounds(mention: Mention, terms: list[Term]) -> list[Fact]:

@@ -18,12 +18,13 @@ _LEADING = re.compile(
     rf"\s{{0,3}}[\[(]? {_PREAMBLE} {_DATE} {_TIME} (?:\s?[-–]\s?\d\d:?\d\d\b)? [\])]?\s?[-–—:,]?",
     re.VERBOSE | re.IGNORECASE,
 )
+_DIGIT_SOON = re.compile(r"\D{0,30}+\d")
 _ANYWHERE = re.compile(_TIME, re.VERBOSE | re.IGNORECASE)
 
 
 def leading_time(text: str, start: int, end: int) -> tuple[int | None, int]:
     """The minute at which `text[start:end]` says that it was written, if it does, and where the rest begins."""
-    match = _LEADING.match(text, start, end)
+    match = _DIGIT_SOON.match(text, start, end) and _LEADING.match(text, start, end)
     if match is None:
         return None, start
     days = int(match["month"]) * 31 + int(match["day"]) if match["day"] else 0

@@ -4,18 +4,7 @@ from itertools import pairwise
 
 from .attachment import Mention
 from .facts import Fact, fact, plain_answers, presence, undenied
-from .terms import (
-    BREAKS,
-    COUGH,
-    JOINTS,
-    OTHER,
-    SPUTUM,
-    SUCTION,
-    UNKNOWN,
-    Term,
-    ahead,
-    behind,
-)
+from .terms import BREAKS, COUGH, JOINTS, OTHER, SPUTUM, SUCTION, UNKNOWN, Term, ahead, behind
 
 _ADJOINING = 25
 """Within this many characters of "cough", "not elicited" denies it."""

@@ -4,12 +4,7 @@ from itertools import pairwise
 
 from .attachment import Mention
 from .facts import Fact, fact, says_yes
-from .terms import (
-    ANSWERS,
-    LEAK,
-    Term,
-    ahead,
-)
+from .terms import ANSWERS, LEAK, Term, ahead
 
 
 def cuff_leak(mention: Mention, terms: list[Term]) -> list[Fact]:

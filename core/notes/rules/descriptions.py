@@ -1,16 +1,6 @@
 """What can be told of a descriptive word from itself and the words beside it."""
 
-from .terms import (
-    ANSWERS,
-    COUGH,
-    LEAK,
-    OTHER,
-    SOUNDS,
-    SPUTUM,
-    SUCTION,
-    Term,
-    behind,
-)
+from .terms import ANSWERS, COUGH, LEAK, OTHER, SOUNDS, SPUTUM, SUCTION, Term, behind
 
 _ASPECTS = {"thick": 0, "thin": 0, "low": 1, "medium": 1, "high": 1, "non_pathological": 2, "pathological": 2}
 AMOUNTS = ("low", "medium", "high")

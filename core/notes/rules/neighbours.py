@@ -3,21 +3,7 @@
 from itertools import pairwise
 
 from .descriptions import AMOUNTS, FOREIGN_FLUIDS, Owner, aspects, is_said_of_a_noun, topic_for
-from .terms import (
-    ANSWERS,
-    BREAKS,
-    COUGH,
-    JOINTS,
-    LEAK,
-    OTHER,
-    SOUNDS,
-    SPUTUM,
-    UNKNOWN,
-    VOID,
-    Term,
-    ahead,
-    behind,
-)
+from .terms import ANSWERS, BREAKS, COUGH, JOINTS, LEAK, OTHER, SOUNDS, SPUTUM, UNKNOWN, VOID, Term, ahead, behind
 
 
 def subject_ahead(terms: list[Term], index: int) -> tuple[Owner | None, Term | None]:

@@ -2,10 +2,7 @@
 
 from .attachment import Mention
 from .facts import Fact, fact, plain_answers, presence, undenied
-from .terms import (
-    SPUTUM,
-    Term,
-)
+from .terms import SPUTUM, Term
 
 _SPUTUM = {
     "thick": ("sputum_thick", "yes"),
