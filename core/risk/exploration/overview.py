@@ -1,0 +1,58 @@
+"""All that the cohort explorer shows for one definition, in the form that may leave the hospital."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+
+import pandas as pd
+
+from ...cohort.criteria import Criteria
+from ...cohort.dataset import Dataset
+from ...cohort.selection import Flow, flow
+from ...jobs import OnStep, quietly
+from .baseline import demographics_table, flow_table, predictors_table
+from .cells import Table
+from .cohorts import refit
+from .comparisons import (
+    LONG_HOURS,
+    SHORT_HOURS,
+    common_definitions,
+    duration_table,
+    ranks_table,
+    summary_table,
+    transfer_table,
+)
+from .sweep_tables import sweep_table
+from .sweeps import SWEEPS, Sweeps
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """`tables` are safe to export, and in reading order. `cautions` say why any of their figures may be missing."""
+
+    tables: dict[str, Table]
+    cautions: list[str]
+
+
+def training_flow(stays: pd.DataFrame, criteria: Criteria) -> Flow:
+    """The whole flow's `failures` would count test patients."""
+    return flow(stays[stays["split"] == "train"], criteria)
+
+
+def explore(dataset: Dataset, criteria: Criteria, on_step: OnStep = quietly) -> Exploration:
+    """Runs any sweeps that are missing. As in the paper, the cohort is set beside one with a 1 h minimum."""
+    sweeps, fitted = Sweeps(dataset), cache(partial(refit, dataset.stays))
+    sweeps.run(criteria, on_step)
+    on_step("Comparing cohorts", 0, 0)
+    other = criteria.changed(min_imv_hours=SHORT_HOURS if criteria.min_imv_hours > SHORT_HOURS else LONG_HOURS)
+    pair = {f"{each.min_imv_hours:g} h minimum": fitted(each) for each in (criteria, other)}
+    tables: dict[str, Table] = {
+        "flow": flow_table(training_flow(dataset.stays, criteria)),
+        "summary": summary_table(pair),
+        "demographics": demographics_table({name: fit.cohort for name, fit in pair.items()}),
+        "predictors": predictors_table(fitted(criteria)),
+        **{str(sweep): sweep_table(sweeps, sweep, criteria) for sweep in SWEEPS},
+        "transfer": transfer_table(common_definitions(fitted, criteria)),
+        "duration": duration_table(fitted, criteria),
+        "ranks": ranks_table(pair),
+    }
+    return Exploration({name: table.safe() for name, table in tables.items()}, fitted(criteria).cohort.cautions())

@@ -1,0 +1,78 @@
+"""Sweeps as tables, of the points that are finished so far."""
+
+import pandas as pd
+
+from ...cohort.criteria import STUDIES, Criteria
+from .cells import Cell, Count, Number, Table
+from .comparisons import f1_cells, headline_cells
+from .sweeps import SWEEPS, WINDOW_HOURS, Point, Result, Sweep, Sweeps, with_limits_of
+
+MINIMUM, WINDOW = "Minimum ventilation (h)", "Failure window (h)"
+PAPER_STUDY = {"study": "Chaiken et al.", "patients": 3243, "failure_rate": 0.20}
+_TUNING = "Logistic regression is tuned at each point; boosting is tuned once, at 24 h and 168 h."
+
+
+def sweep_table(sweeps: Sweeps, sweep: Sweep, criteria: Criteria) -> Table:
+    results = sweeps.results(sweep, criteria)
+    if sweep == "literature":
+        return _literature_table(results, criteria)
+    title, note = {
+        "ventilation": (
+            "Varying the minimum ventilation",
+            f"Failure within {criteria.window_hours:g} h. Every model learns from as many patients as the 24 h minimum "
+            f"leaves, and is scored out of fold on all who meet its own. {_TUNING}",
+        ),
+        "window": (
+            "Varying the failure window",
+            f"Ventilated {criteria.min_imv_hours:g} h or more. One cohort throughout, of those whose outcome is known "
+            f"at {max(WINDOW_HOURS)} h: only the labels change. {_TUNING}",
+        ),
+        "grid": (
+            "Both limits together",
+            "Each cell is what the sliders give there: logistic regression, cross-validated on all of that cohort's "
+            "training patients.",
+        ),
+    }[sweep]
+    return Table(title, note, [_row(point, result) for point, result in results.items()])
+
+
+def all_points(sweeps: Sweeps, criteria: Criteria) -> pd.DataFrame:
+    """Every point in one table of numbers that is safe to export."""
+    rows: list[dict[str, Cell]] = [
+        {"Sweep": sweep, **_row(point, result), "Setting": result.setting}
+        for sweep in SWEEPS
+        for point, result in sweeps.results(sweep, criteria).items()
+    ]
+    return Table("", "", rows).safe().numbers()
+
+
+def _limits(criteria: Criteria) -> dict[str, Cell]:
+    return {MINIMUM: criteria.min_imv_hours, WINDOW: criteria.window_hours}
+
+
+def _row(point: Point, result: Result) -> dict[str, Cell]:
+    return {
+        "Model": point.family,
+        **_limits(point.criteria),
+        "Trained on": Count(result.trained_on),
+        **headline_cells(result.performance),
+        **f1_cells(result.performance),
+    }
+
+
+def _literature_table(results: dict[Point, Result], criteria: Criteria) -> Table:
+    rows: list[dict[str, Cell]] = []
+    for name, study in {"paper": PAPER_STUDY, **STUDIES}.items():
+        definition = with_limits_of(name, criteria)
+        if result := results.get(Point(definition)):
+            reported = "failure_rate" in study
+            own: dict[str, Cell] = {
+                "Study's patients": f"{study['patients']:,}" if reported else "–",
+                "Study's failure rate (%)": Number((100 * study["failure_rate"],) if reported else (), decimals=0),
+            }
+            rows.append({"Study": study["study"], **_limits(definition), **own, **headline_cells(result.performance)})
+    note = (
+        "Each study's two limits, with the other criteria unchanged, on this site's training patients. "
+        "A gap from the study's own rate is down to its patients or its other criteria."
+    )
+    return Table("Definitions in the literature", note, rows)

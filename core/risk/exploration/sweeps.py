@@ -1,0 +1,168 @@
+"""Models refitted across definitions. Each point is stored as it finishes, and is never worked out twice."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+from pydantic import BaseModel
+
+from ...cohort.criteria import PRESETS, STUDIES, Criteria
+from ...cohort.dataset import Dataset
+from ...jobs import OnStep, quietly
+from ...records.split import SEED
+from ...workspace import digest, write_text
+from ..boosting import LEARNING_RATE_BY_DEPTH, TREE_COUNTS, tune_boosting
+from .cohorts import Cohort, Fit, Performance
+
+Sweep = Literal["ventilation", "window", "grid", "literature"]
+Family = Literal["Logistic regression", "Gradient boosting"]
+
+SWEEPS: tuple[Sweep, ...] = get_args(Sweep)
+FAMILIES: tuple[Family, ...] = get_args(Family)
+LOGISTIC, BOOSTING = FAMILIES
+MIN_IMV_HOURS = (1, 2, 4, 6, 8, 10, 12, 16, 20, 24)
+WINDOW_HOURS = (12, 24, 48, 72, 96, 120, 168, 216, 264, 336)
+GRID_MIN_IMV_HOURS = (1, 4, 8, 12, 18, 24)
+GRID_WINDOW_HOURS = (12, 24, 48, 72, 168, 336)
+_UNTUNED_BOOSTING = (1, 100)
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Point:
+    """One model under one definition.
+
+    In the ventilation sweep it learns from only as many patients as the longest minimum leaves. In the window sweep
+    its patients are those of the longest window. The other sweeps `hold` nothing fixed, and so share their points.
+    """
+
+    criteria: Criteria
+    family: Family = LOGISTIC
+    hold: Literal["training size", "patients"] | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return digest(_VERSION, self.criteria.model_dump_json(), self.family, self.hold)
+
+
+class Result(BaseModel):
+    performance: Performance
+    trained_on: int
+    setting: str
+
+
+class Request(BaseModel):
+    """What the dashboard shows now, and so what a background sweep should work on next."""
+
+    criteria: Criteria
+    first: tuple[Sweep, ...] = ()
+
+
+@lru_cache(maxsize=32)
+def points(sweep: Sweep, criteria: Criteria) -> tuple[Point, ...]:
+    """The sweep replaces one or both limits of `criteria`, and keeps the rest."""
+    if sweep == "ventilation":
+        steps = [criteria.changed(min_imv_hours=hours) for hours in MIN_IMV_HOURS]
+        return tuple(Point(step, family, "training size") for family in FAMILIES for step in steps)
+    if sweep == "window":
+        steps = [criteria.changed(window_hours=hours) for hours in WINDOW_HOURS]
+        return tuple(Point(step, family, "patients") for family in FAMILIES for step in steps)
+    if sweep == "literature":
+        return tuple(Point(with_limits_of(name, criteria)) for name in ("paper", *STUDIES))
+    return tuple(
+        Point(criteria.changed(min_imv_hours=minimum, window_hours=window))
+        for minimum in GRID_MIN_IMV_HOURS
+        for window in GRID_WINDOW_HOURS
+    )
+
+
+def with_limits_of(preset: str, criteria: Criteria) -> Criteria:
+    return criteria.changed(min_imv_hours=PRESETS[preset].min_imv_hours, window_hours=PRESETS[preset].window_hours)
+
+
+@dataclass(frozen=True)
+class Sweeps:
+    """The stored points of one build."""
+
+    dataset: Dataset
+
+    @property
+    def folder(self) -> Path:
+        return self.dataset.folder / "sweeps"
+
+    def results(self, sweep: Sweep, criteria: Criteria) -> dict[Point, Result]:
+        """Those finished so far."""
+        paths = {point: self._path(point) for point in points(sweep, criteria)}
+        return {point: Result.model_validate_json(path.read_bytes()) for point, path in paths.items() if path.exists()}
+
+    def progress(self, criteria: Criteria, sweeps: Iterable[Sweep] = SWEEPS) -> tuple[int, int]:
+        """How many points are finished, and how many there are."""
+        planned = _plan(criteria, sweeps)
+        return sum(self._path(point).exists() for point in planned), len(planned)
+
+    def run(self, criteria: Criteria, on_step: OnStep = quietly) -> None:
+        """Work out every point that is still missing."""
+        while self._advance(Request(criteria=criteria), on_step):
+            pass
+
+    def request(self, request: Request) -> None:
+        path, text = self.folder / "request.json", request.model_dump_json()
+        if not path.exists() or path.read_text(encoding="utf-8") != text:
+            write_text(path, text)
+
+    def follow_requests(self, on_step: OnStep = quietly) -> None:
+        """As `run`, but look at the latest request before each point: a new one replaces the old, with no queue."""
+        while self._advance(Request.model_validate_json((self.folder / "request.json").read_bytes()), on_step):
+            pass
+
+    def _path(self, point: Point) -> Path:
+        return self.folder / f"{point.key}.json"
+
+    def _advance(self, request: Request, on_step: OnStep) -> bool:
+        planned = dict.fromkeys([*_plan(request.criteria, request.first), *_plan(request.criteria, SWEEPS)])
+        missing = [point for point in planned if not self._path(point).exists()]
+        if missing:
+            on_step("Refitting models across definitions", len(planned) - len(missing), len(planned))
+            write_text(self._path(missing[0]), self._work_out(missing[0]).model_dump_json())
+        return bool(missing)
+
+    def _work_out(self, point: Point) -> Result:
+        stays, criteria = self.dataset.stays, point.criteria
+        if point.hold == "patients":
+            cohort = Cohort.select(stays, criteria.changed(window_hours=max(WINDOW_HOURS)))
+            cohort = cohort.within(criteria.window_hours)
+        else:
+            cohort = Cohort.select(stays, criteria)
+        training = cohort
+        if point.hold == "training size":
+            size = len(Cohort.select(stays, criteria.changed(min_imv_hours=max(MIN_IMV_HOURS))))
+            # One draw for every point, so that neighbours share most of their patients and differ less by chance.
+            draws = np.random.default_rng(SEED).random(len(stays))[stays.index.get_indexer(cohort.rows.index)]
+            training = cohort.where(draws.argsort().argsort() < size)
+        if point.family == LOGISTIC:
+            fit = Fit.logistic(training)
+        else:
+            fit = Fit.boosting(training, *self._boosting_setting(criteria))
+        return Result(performance=fit.tested_on(cohort), trained_on=len(training), setting=fit.setting)
+
+    def _boosting_setting(self, criteria: Criteria) -> tuple[int, int]:
+        """Depth and trees, tuned once under the paper's two limits."""
+        anchor = with_limits_of("paper", criteria)
+        path = self.folder / f"setting-{Point(anchor, BOOSTING).key}.txt"
+        if not path.exists():
+            cohort, (depth, trees) = Cohort.select(self.dataset.stays, anchor), _UNTUNED_BOOSTING
+            if not cohort.why_no_model():
+                settings = [(depth, trees) for depth in LEARNING_RATE_BY_DEPTH for trees in TREE_COUNTS]
+                depth, trees = settings[tune_boosting(cohort.matrix, cohort.outcome, cohort.folds).best]
+            write_text(path, f"{depth} {trees}")
+        depth, trees = map(int, path.read_bytes().split())
+        return depth, trees
+
+
+def _plan(criteria: Criteria, sweeps: Iterable[Sweep]) -> list[Point]:
+    """Each point once, with logistic regression first."""
+    planned = dict.fromkeys(point for sweep in sweeps for point in points(sweep, criteria))
+    return sorted(planned, key=lambda point: FAMILIES.index(point.family))
