@@ -9,16 +9,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
 from ..records.split import FOLDS
 from .scorers import LinearScorer, Scorer, column_means, probability
 from .tuning import Tuned, best_setting
 
 C_GRID = (1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1, 1.0)
-_TOLERANCE = 1e-5
+_TOLERANCE = 1e-7
 _MAX_STEPS = 500
 _TAIL = 0.005
 _LEAST_FLAG_SCALE = 0.3
+_THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,15 @@ def tune_logistic(
     values, columns = matrix.to_numpy(float), list(matrix.columns)
     scores = np.empty((len(values), len(grid)))
     paths = []
-    for fold in range(FOLDS):
-        held = folds == fold
-        paths.append(_fit_path(values[~held], outcome[~held], grid, robust))
-        scores[held] = paths[-1].scores(values[held])
-    best = best_setting(outcome, scores, folds)
+    # Products this thin gain nothing from threads, which stall badly when the cores are busy.
+    with _THREADS.limit(limits=1, user_api="blas"):
+        for fold in range(FOLDS):
+            held = folds == fold
+            paths.append(_fit_path(values[~held], outcome[~held], grid, robust))
+            scores[held] = paths[-1].scores(values[held])
+        best = best_setting(outcome, scores, folds)
+        final = _fit_path(values, outcome, [grid[best]], robust).scorer(columns, 0)
     members: list[Scorer] = [path.scorer(columns, best) for path in paths]
-    final = _fit_path(values, outcome, [grid[best]], robust).scorer(columns, 0)
     return Tuned(final, members, [f"C = {c:g}" for c in grid], best, scores, folds)
 
 
