@@ -1,0 +1,66 @@
+"""`offvent evaluate`: every model, fitted and judged."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import UserError
+from .options import chosen_criteria, chosen_site, criteria_options, site_options
+from .progress import show_progress
+
+if TYPE_CHECKING:
+    from ..jobs import Job, OnStep
+    from ..risk.evaluation.store import Evaluation
+    from ..site import Site
+
+
+@click.command()
+@site_options
+@criteria_options
+@click.option("--build", hidden=True, help="The build that the dashboard shows, in place of the newest.")
+def evaluate(build: str | None, **options: Any) -> None:
+    """Fit every model to the training patients in DATA and judge it on the test patients.
+
+    The results are stored for the dashboard and the report. The default preset is paper.
+    """
+    from ..cohort.criteria import PRESETS
+    from ..cohort.dataset import Dataset
+    from ..cohort.selection import flow
+    from ..risk.evaluation.model_tables import model_table
+    from ..risk.evaluation.store import Evaluation
+    from .site import warn_about
+
+    criteria, site = chosen_criteria(PRESETS["paper"], options), chosen_site(options)
+    builds = {path.name: path for path in site.folder.glob("builds/[!.]*")}
+    if build and build not in builds:
+        raise UserError("The site has no such build: leave out --build.")
+    with show_progress() as on_step:
+        dataset = Dataset.open(builds[build]) if build else site.dataset(on_step)
+        evaluation = Evaluation(dataset, criteria)
+        complete(site, evaluation, on_step)
+    warn_about(dataset)
+    steps, table = flow(dataset.stays, criteria), model_table(evaluation.results())
+    kind = "simulated" if dataset.simulated else "real"
+    click.echo(steps.why_empty() or f"{steps.included:,} {kind} patients, of whom {steps.failures:,} failed.")
+    if table.why_not:
+        click.echo(table.why_not)
+        return
+    click.echo(table.text()[["Model", "Training AUROC", "AUROC"]].to_string(index=False))
+    click.echo("\n".join([table.finding, *table.remarks]))
+
+
+def evaluation_job(site: "Site", evaluation: "Evaluation") -> "Job":
+    return site.job(f"evaluate-{evaluation.key}")
+
+
+def complete(site: "Site", evaluation: "Evaluation", on_step: "OnStep") -> None:
+    """Work out what the evaluation lacks, or wait for the job that is doing so, and count the use of the test set."""
+    site.saved_criteria.record_test(evaluation.criteria)
+    with evaluation_job(site, evaluation).running(on_step) as report:
+        evaluation.run(report)
+
+
+def start_evaluating(site: "Site", evaluation: "Evaluation") -> None:
+    criteria, build = site.saved_criteria.file(evaluation.criteria), evaluation.dataset.folder.name
+    arguments = ["evaluate", *site.arguments(), f"--criteria={criteria}", f"--build={build}"]
+    evaluation_job(site, evaluation).start(arguments)

@@ -1,0 +1,204 @@
+"""Tables of what notes add, the checklist, subgroups, years, hospitals and inputs."""
+
+from itertools import groupby
+
+from ...metrics import Estimate
+from ..checklist import ITEMS
+from ..exploration.cells import Score, Table
+from .catalogue import MODELS
+from .comparisons import SENSITIVITY, Pair
+from .disclosure import any_small, hidden_groups
+from .importance import Input, Inputs
+from .results import Missing, Results
+from .sections import Row, Section, count_cells, no_section, performance_cells, say_count, say_estimate, section
+
+_FLAGGED_BY = ("Both", "The model alone", "The checklist alone", "Neither")
+_DIRECTIONS = {1: "Higher risk", -1: "Lower risk", 0: "Mixed"}
+
+
+def notes_table(results: Results) -> Section:
+    title, found = "What notes add", results.notes
+    if isinstance(found, Missing):
+        return no_section(title, found)
+    rows: list[Row] = [
+        {
+            "Logistic regression": pair.name,
+            **_pair_cells(pair, "AUROC without", "AUROC with"),
+            "False alarms without": _alarms(pair, pair.baseline_false_alarms),
+            "False alarms with": _alarms(pair, pair.false_alarms),
+            "Change in false alarms": Score.of(pair.extra_false_alarms, decimals=1),
+        }
+        for pair in found.pairs
+    ]
+    added, shuffled = found.pairs[:2]
+    finding = f"{_change('Notes', added.gain)} {_change('Shuffled notes', shuffled.gain)}"
+    if alarms := added.extra_false_alarms:
+        finding += f" Notes change false alarms per 100 patients by {say_estimate(alarms, 1)}."
+    note = (
+        "Each row compares two models on the same test patients. Shuffled notes carry no information, so they show "
+        f"what chance alone adds. False alarms are per 100 patients, when {SENSITIVITY:.0%} of failures are caught."
+    )
+    return section(results, Table(title, note, rows), finding)
+
+
+def checklist_table(results: Results) -> Section:
+    title, found = "Agreement with the checklist", results.agreement
+    if isinstance(found, Missing):
+        return no_section(title, found)
+    rows: list[Row] = [
+        {"Flagged by": name, **count_cells(sum(outcomes), outcomes[0])}
+        for name, outcomes in zip(_FLAGGED_BY, found.outcomes, strict=True)
+    ]
+    both, model, checklist, neither = (failures for failures, _ in found.outcomes)
+    finding = (
+        f"Of {say_count(results, both + model + checklist + neither)} failures, the model flags "
+        f"{say_count(results, both + model)} and the checklist {say_count(results, both + checklist)}."
+    )
+    if found.kappa and not (results.shareable and any_small(*map(sum, found.outcomes))):
+        finding += f" Their agreement beyond chance (kappa) is {say_estimate(found.kappa, 2)}, where 1 is full."
+    note = (
+        f"{_lead_title(results)}, at its usual threshold. The records answer {found.items_answered} of the "
+        f"checklist's {len(ITEMS)} items at best, so a patient whom it does not flag is undecided, not low risk."
+    )
+    return section(results, Table(title, note, rows), finding)
+
+
+def subgroup_table(results: Results) -> Section:
+    """The paper's table 8."""
+    title, found = "Subgroups", results.subgroups
+    if isinstance(found, Missing):
+        return no_section(title, found)
+    rows: list[Row] = []
+    for factor, members in groupby(found.groups, lambda group: group.factor):
+        groups = list(members)
+        cells = [group.test.flagging.cells for group in groups]
+        thin = hidden_groups([(sum(four[:2]), sum(four[2:])) for four in cells])
+        for group, hide_ranking, hide_flagging in zip(groups, thin, hidden_groups(cells), strict=True):
+            figures = performance_cells(group.test, hide_ranking, hide_flagging)
+            rows.append({"Factor": factor, "Group": group.name, **figures})
+    table = section(results, Table(title, f"{_lead_title(results)}, on test patients at its usual threshold.", rows))
+    overall = results.judged[str(results.lead)].test.auroc
+    judged = [
+        (f"{row['Group']} ({str(row['Factor']).lower()})", score.values)
+        for row in table.table.rows
+        if isinstance(score := row["AUROC"], Score) and score.values
+    ]
+    if overall is None or not judged:
+        return table
+    apart = [name for name, (_, low, high) in judged if not low <= overall.value <= high]
+    finding = (
+        f"AUROC's interval leaves out the overall {overall.value:.3f} for: {', '.join(apart)}. Chance alone does that "
+        "to one group in twenty."
+        if apart
+        else f"No group's AUROC is clearly apart from the overall {overall.value:.3f}. Wide intervals can hide a gap."
+    )
+    return Section(table.table, finding)
+
+
+def time_table(results: Results) -> Section:
+    title, found = "Across years", results.time
+    if isinstance(found, Missing):
+        return no_section(title, found)
+    rows: list[Row] = []
+    for pair in found.pairs:
+        cells = _pair_cells(pair, "AUROC without notes", "AUROC with notes")
+        if not results.sizes.has_notes:
+            cells = count_cells(pair.patients, pair.failures) | {"AUROC": cells["AUROC without notes"]}
+        rows.append({"Trained on": pair.name, **cells})
+    finding = _change(f"For patients of {found.later}, learning from earlier years alone", found.drift.gain, "s")
+    if results.sizes.has_notes:
+        finding += " " + _change("In that test, notes", found.pairs[0].gain)
+    note = (
+        f"Logistic regression, trained on {say_count(results, found.training_patients)} patients and judged on the "
+        f"test patients admitted in {found.later}. The random set tells a change over time from having fewer patients."
+    )
+    return section(results, Table(title, note, rows), finding)
+
+
+def hospital_table(results: Results) -> Section:
+    title, found = "Across hospitals", results.hospitals
+    if isinstance(found, Missing):
+        return no_section(title, found)
+    rows: list[Row] = [
+        {"Hospital": pair.name, **_pair_cells(pair, "AUROC, hospital seen", "AUROC, hospital left out")}
+        for pair in found.pairs
+    ]
+    gains = {pair.name: pair.gain for pair in found.pairs if pair.gain}
+    worse = ", ".join(name for name, gain in gains.items() if gain.high < 0)
+    finding = f"Leaving a hospital out of training lowers its AUROC at: {worse}."
+    if not worse:
+        finding = "No hospital's AUROC clearly falls when it is left out of training." * bool(gains)
+    note = (
+        "Logistic regression, trained on the other hospitals' training patients and judged on all of this hospital's. "
+        "Beside it is the usual model, whose risks for training patients are out of fold."
+    )
+    return section(results, Table(title, note, rows), finding)
+
+
+def coefficient_table(results: Results) -> Section:
+    """The paper's table 7, for every input."""
+    title, found = "Coefficients", results.coefficients
+    if isinstance(found, Missing):
+        return no_section(title, found)
+    rows: list[Row] = [
+        {"Input": one.label, "Coefficient": Score.of(one.estimate, one.unusual)} for one in shown_inputs(results, found)
+    ]
+    note = (
+        f"{MODELS[found.model].title()}, on {say_count(results, sum(results.sizes.train))} training patients: log-odds "
+        "per standard deviation. The penalty shrinks them all. They are associations, not effects of treatment."
+    )
+    return section(results, Table(title, note, rows), _largest(results, found, "largest coefficients"))
+
+
+def shap_table(results: Results) -> Section:
+    title, found = "What moves the default model's risk", results.shap
+    if isinstance(found, Missing):
+        return no_section(title, found)
+    rows: list[Row] = [
+        {
+            "Input": one.label,
+            "Mean size": Score.of(one.estimate, one.unusual),
+            "More goes with": _DIRECTIONS[one.direction],
+        }
+        for one in shown_inputs(results, found)
+    ]
+    note = (
+        f"The mean absolute SHAP value over {say_count(results, sum(results.sizes.train))} training patients: how far "
+        "an input moves a patient's log-odds. The interval allows for which patients came, not for refitting."
+    )
+    return section(results, Table(title, note, rows), _largest(results, found, "inputs that move it most"))
+
+
+def shown_inputs(results: Results, found: Inputs) -> list[Input]:
+    """An input's coefficient and mean SHAP value together give its frequency, so rare ones are not shared."""
+    return [one for one in found.inputs if not (results.shareable and any_small(one.unusual))]
+
+
+def _largest(results: Results, found: Inputs, what: str) -> str:
+    labels = [one.label for one in shown_inputs(results, found)[:3]]
+    return f"The {what}: {'; '.join(labels)}." * bool(labels)
+
+
+def _lead_title(results: Results) -> str:
+    return results.judged[str(results.lead)].title
+
+
+def _pair_cells(pair: Pair, baseline: str, model: str) -> Row:
+    scores = {baseline: pair.baseline, model: pair.auroc, "Difference": pair.gain}
+    return count_cells(pair.patients, pair.failures) | {label: Score.of(found) for label, found in scores.items()}
+
+
+def _alarms(pair: Pair, per_100: Estimate | None) -> Score:
+    count = round(per_100.value * pair.patients / 100) if per_100 else 0
+    return Score.of(per_100, min(count, pair.patients - pair.failures - count), decimals=1)
+
+
+def _change(subject: str, gain: Estimate | None, ending: str = "") -> str:
+    """`ending` makes the verb agree with a singular subject."""
+    if gain is None:
+        return f"{subject} make{ending} no difference to AUROC that can be measured."
+    if gain.low > 0:
+        return f"{subject} raise{ending} AUROC by {say_estimate(gain)}."
+    if gain.high < 0:
+        return f"{subject} lower{ending} AUROC: a change of {say_estimate(gain)}."
+    return f"{subject} make{ending} no clear difference to AUROC: {say_estimate(gain)}."

@@ -1,0 +1,102 @@
+"""Paired comparisons on the test patients: what notes add, and how the model and the checklist agree."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from ... import metrics
+from ...cohort.predictors import predictor_names
+from ...metrics import Estimate
+from ...records.split import SEED
+from ..checklist import HIGH_RISK_ITEMS, checklist_answers
+from .catalogue import MODELS
+from .cohort import Cohort
+from .fitting import logistic_on
+from .performance import Record
+
+SENSITIVITY = 0.75
+NOTES_ADDED, NOTES_SHUFFLED = "Notes added to records + medication", "The same, with notes shuffled between patients"
+_NOTE_PAIRS = {
+    "Notes added to records alone": ("lr_bn", "lr_b"),
+    "Notes added, among patients with a note": ("lr_bmn_noted", "lr_bm_noted"),
+}
+
+
+class Pair(Record):
+    """Two models on the same patients. False alarms are per 100 patients, at the fixed `SENSITIVITY`."""
+
+    name: str
+    among_noted: bool = False
+    failures: int
+    patients: int
+    baseline: Estimate | None
+    auroc: Estimate | None
+    gain: Estimate | None
+    baseline_false_alarms: Estimate | None
+    false_alarms: Estimate | None
+    extra_false_alarms: Estimate | None
+
+    @classmethod
+    def of(cls, name: str, failed: np.ndarray, risk: np.ndarray, baseline: np.ndarray, noted: bool = False) -> Self:
+        return cls(
+            name=name,
+            among_noted=noted,
+            failures=failed.sum(),
+            patients=len(failed),
+            baseline=metrics.auroc_estimate(failed, baseline),
+            auroc=metrics.auroc_estimate(failed, risk),
+            gain=metrics.auroc_difference(failed, risk, baseline),
+            baseline_false_alarms=metrics.false_alarms(failed, baseline, SENSITIVITY),
+            false_alarms=metrics.false_alarms(failed, risk, SENSITIVITY),
+            extra_false_alarms=metrics.false_alarms_difference(failed, risk, baseline, SENSITIVITY),
+        )
+
+
+class NoteValue(Record):
+    pairs: list[Pair]
+
+
+class Agreement(Record):
+    """`outcomes` has failures and successes among those flagged by both, the model, the checklist and neither."""
+
+    outcomes: list[tuple[int, int]]
+    kappa: Estimate | None
+    items_answered: int
+
+
+def shuffled_notes(cohort: Cohort) -> pd.DataFrame:
+    """The inputs, with each patient given the note findings of another on the same side of the split."""
+    rng, order, notes = np.random.default_rng(SEED), np.arange(len(cohort.table)), predictor_names("N")
+    for rows in (cohort.train, cohort.test):
+        order[rows] = rng.permutation(order[rows])
+    return cohort.matrix.assign(**{name: cohort.matrix[name].to_numpy()[order] for name in notes})
+
+
+def note_value(cohort: Cohort, predictions: Mapping[str, np.ndarray]) -> NoteValue:
+    cohort.require_learnable(cohort.train)
+    cohort.require_notes()
+    cohort.require_testable(cohort.test)
+    shuffled = shuffled_notes(cohort)
+    risks = {**predictions, "shuffled": logistic_on(shuffled, cohort, cohort.train).risk(shuffled)}
+    wanted = {NOTES_ADDED: ("lr_bmn", "lr_bm"), NOTES_SHUFFLED: ("shuffled", "lr_bm"), **_NOTE_PAIRS}
+    pairs = []
+    for name, (model, baseline) in wanted.items():
+        if model in risks:
+            noted = MODELS[baseline].among_noted
+            rows = cohort.test & cohort.among(noted)
+            pairs.append(Pair.of(name, cohort.failed[rows], risks[model][rows], risks[baseline][rows], noted))
+    return NoteValue(pairs=pairs)
+
+
+def agreement(cohort: Cohort, flagged: np.ndarray) -> Agreement:
+    cohort.require_testable(cohort.test)
+    answers = checklist_answers(cohort.table)
+    listed = ((answers == 1).sum(axis="columns") >= HIGH_RISK_ITEMS).to_numpy()
+    groups = (flagged & listed, flagged & ~listed, ~flagged & listed, ~flagged & ~listed)
+    return Agreement(
+        outcomes=[cohort.outcomes(cohort.test & rows) for rows in groups],
+        kappa=metrics.kappa_estimate(flagged[cohort.test], listed[cohort.test]),
+        items_answered=answers.notna().any().sum(),
+    )

@@ -1,0 +1,87 @@
+"""What drives the models, on training patients: coefficients, and SHAP values summed up by input."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from ...cohort.predictors import PREDICTORS
+from ...metrics import Estimate
+from ...metrics.bootstrap import SAMPLES, as_estimate, resample
+from ...records.split import SEED
+from ..design import bedside_matrix, predictor_of
+from ..logistic import C_GRID, fit_logistic
+from ..model import RiskModel
+from .catalogue import MODELS
+from .cohort import Cohort
+from .fitting import logistic_on
+from .performance import Record
+
+
+class Input(Record):
+    """`unusual` counts the patients who differ from its commonest value: the fewest that the estimate can rest on.
+
+    `direction` is 1 if higher values go with higher risk, -1 if with lower, and 0 if neither does.
+    """
+
+    predictor: str
+    estimate: Estimate
+    direction: int
+    unusual: int
+
+    @property
+    def label(self) -> str:
+        return PREDICTORS[self.predictor].label
+
+
+class Inputs(Record):
+    """Largest first."""
+
+    model: str
+    inputs: list[Input]
+
+
+def coefficients(cohort: Cohort, samples: int = SAMPLES) -> Inputs:
+    """Log-odds per standard deviation. Each bootstrap sample is refitted at the penalty that was chosen."""
+    matrix = cohort.matrix[MODELS[cohort.full_model].columns]
+    penalty = C_GRID[logistic_on(matrix, cohort, cohort.train).best]
+    matrix, failed = pd.DataFrame(matrix[cohort.train].to_numpy(), columns=matrix.columns), cohort.failed[cohort.train]
+    rng, n = np.random.default_rng(SEED), len(failed)
+    drawn = (rng.integers(n, size=n) for _ in range(samples))
+    refits = [
+        fit_logistic(matrix.take(rows), failed[rows], penalty).coefficients().to_numpy()
+        for rows in drawn
+        if failed[rows].any() and not failed[rows].all()
+    ]
+    values = fit_logistic(matrix, failed, penalty).coefficients()
+    limits = np.vstack([values, np.quantile(refits, [0.025, 0.975], axis=0)])
+    return _inputs(cohort.full_model, cohort, pd.DataFrame(limits, columns=values.index), np.sign(values))
+
+
+def shap_summary(cohort: Cohort, model: RiskModel) -> Inputs:
+    """The default model's mean absolute SHAP value by input, in log-odds."""
+    matrix = bedside_matrix(cohort.table[cohort.train])
+    by_column = pd.DataFrame(model.slope * model.final.shap_values(matrix), matrix.index, model.final.columns)
+    values = by_column.T.groupby(predictor_of).sum().T
+    sizes, n = values.abs().to_numpy().T, len(values)
+    limits = resample(lambda weights: sizes @ weights / n, n, SAMPLES, 0)
+    inputs = {**cohort.matrix[cohort.train], **matrix}
+    directions = {name: _direction(inputs[name], values[name]) for name in values}
+    return _inputs("default", cohort, pd.DataFrame(limits, columns=values.columns), directions)
+
+
+def _direction(inputs: pd.Series, effects: pd.Series) -> int:
+    known = inputs.notna()
+    if min(inputs.nunique(), effects[known].nunique()) < 2:
+        return 0
+    correlation = inputs.corr(effects, method="spearman")
+    return int(np.sign(correlation)) if abs(correlation) > 0.5 else 0
+
+
+def _inputs(model: str, cohort: Cohort, limits: pd.DataFrame, directions: Mapping[str, int]) -> Inputs:
+    inputs = []
+    for name in limits:
+        if estimate := as_estimate(limits[name].to_numpy(), int(cohort.train.sum())):
+            unusual = cohort.matrix.loc[cohort.train, name].value_counts().iloc[1:].sum()
+            inputs.append(Input(predictor=name, estimate=estimate, direction=directions[name], unusual=unusual))
+    return Inputs(model=model, inputs=sorted(inputs, key=lambda one: -abs(one.estimate.value)))

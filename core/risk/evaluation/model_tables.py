@@ -1,0 +1,180 @@
+"""Tables that set the models side by side."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from ...metrics import counts_per_100
+from ..checklist import HIGH_RISK_ITEMS, PUBLISHED_ACCURACY
+from ..exploration.cells import Count, Score, Share, Table
+from .catalogue import MODELS
+from .cohort import NO_NOTES
+from .disclosure import any_small, hidden_groups
+from .judging import Judged
+from .performance import Flagging
+from .results import Missing, Results
+from .sections import Row, Section, count_cells, no_section, performance_cells, say_count, say_estimate, section
+from .survival import BOOSTING_ROWS
+
+_REMARKS = {
+    "gbs_bmn": f"Survival boosting is untuned, and learns from at most {BOOSTING_ROWS:,} patients.",
+    "published": "The published score only ranks patients. It flags those above the training average.",
+    "checklist": f"The checklist flags {HIGH_RISK_ITEMS} or more items met. The records cannot answer every item, so a "
+    f"clinician would flag more patients. {PUBLISHED_ACCURACY}",
+}
+
+
+def headline(results: Results) -> str:
+    """The lead model's result in a sentence. Empty until there is one."""
+    if results.why_not or results.lead is None:
+        return ""
+    lead = results.judged[results.lead]
+    if lead.test.auroc is None:
+        return f"{lead.title}: its AUROC has no interval, since it ranks the test patients all alike or faultlessly."
+    flagging, auroc = lead.test.flagging, lead.test.auroc
+    return (
+        f"{lead.title}: AUROC {say_estimate(auroc)} on {say_count(results, flagging.patients)} test patients, of whom "
+        f"{say_count(results, flagging.failures)} failed."
+    ) + " That is not clearly better than chance." * (auroc.low <= 0.5)
+
+
+def model_table(results: Results) -> Section:
+    """The paper's table 4."""
+    title = "Every model on the test patients"
+    if results.why_not:
+        return no_section(title, results.why_not)
+    rows: list[Row] = []
+    for name, judged in results.judged.items():
+        cells = performance_cells(judged.test, hide_flagging=results.hides_counts(name))
+        first = {label: cells.pop(label) for label in ("Patients", "Failures")}
+        rows.append({"Model": judged.title, **first, "Training AUROC": Score.of(judged.training_auroc), **cells})
+    note = (
+        "AUROC is the chance that a failure is ranked above a success: 0.5 is a coin toss. A training AUROC far above "
+        "it means overfitting. Sensitivity to accuracy are for flagging a risk at or above the threshold, which is "
+        "the training failure rate unless another was chosen."
+    )
+    remarks = [*_not_fitted(results), *(text for name, text in _REMARKS.items() if name in results.judged)]
+    return section(results, Table(title, note, rows), headline(results), remarks)
+
+
+def settings_table(results: Results) -> Section:
+    title = "How each model was set up"
+    if results.why_not:
+        return no_section(title, results.why_not)
+    rows: list[Row] = [
+        {"Model": judged.title, "Column": name, "Setting": judged.setting} for name, judged in results.judged.items()
+    ]
+    note = "Tuned settings were chosen by 8-fold cross-validated AUROC on the training patients."
+    return section(results, Table(title, note, rows))
+
+
+def calibration_table(results: Results) -> Section:
+    title = "Calibration"
+    reliable = {name: judged for name, judged in results.judged.items() if judged.test.reliability}
+    if results.why_not or not reliable:
+        return no_section(title, results.why_not or "No model that gives a probability is ready to be judged.")
+    rows: list[Row] = [
+        {
+            "Model": judged.title,
+            **count_cells(judged.test.flagging.patients, judged.test.flagging.failures),
+            "Slope": Score.of(found.slope, decimals=2),
+            "Intercept": Score.of(found.intercept, decimals=2),
+            "Brier score": Score.of(found.brier),
+        }
+        for judged in reliable.values()
+        if (found := judged.test.reliability)
+    ]
+    note = (
+        "A slope above 1 means that risks are too timid, and below 1 too extreme. An intercept above 0 means that "
+        "they are too low overall. A lower Brier score is better. Only the default model is recalibrated."
+    )
+    return section(results, Table(title, note, rows), _calibration_finding(reliable.get(str(results.lead))))
+
+
+def timing_table(results: Results) -> Section:
+    title = "Time to failure"
+    timed = [(judged.title, judged.timing) for judged in results.judged.values() if judged.timing]
+    if results.why_not or not timed:
+        return no_section(title, results.why_not or "No model that predicts the time of failure is ready.")
+    rows: list[Row] = []
+    for model, timing in timed:
+        hidden = hidden_groups([(one.failures[-1], one.patients - one.failures[-1]) for one in timing.groups])
+        for group, hide in zip(timing.groups, hidden, strict=True):
+            failed = Share(0 if hide and results.shareable else group.failures[-1], group.patients, as_rate=True)
+            expected = f"{group.predicted[-1]:.1%}"
+            who: Row = {"Model": model, "Risk group": group.name, "Patients": Count(group.patients)}
+            rows.append({**who, "Expected to fail": expected, "Failed": failed})
+    note = (
+        f"Failures within {results.criteria.window_hours:g} h, by thirds of predicted risk. The survival models "
+        "censor patients at discharge, which tends to raise their risks."
+    )
+    remarks = [
+        f"{model}: concordance (Harrell's C) {say_estimate(timing.concordance)}."
+        for model, timing in timed
+        if timing.concordance
+    ]
+    return section(results, Table(title, note, rows), remarks=remarks)
+
+
+def with_threshold(results: Results, predictions: pd.DataFrame, threshold: float) -> Results:
+    """The results with every probability flagged at `threshold`, given `Evaluation.test_predictions`."""
+    models = dict(results.models)
+    for name, judged in results.judged.items():
+        if MODELS[name].is_probability:
+            rows = predictions[predictions["noted"] | (not MODELS[name].among_noted)]
+            flagging = Flagging.of(rows["failed"].to_numpy(), rows[name].to_numpy(), threshold)
+            models[name] = judged.model_copy(update={"test": judged.test.model_copy(update={"flagging": flagging})})
+    return replace(results, models=models)
+
+
+def patients_table(results: Results, name: str) -> Section:
+    """What one model's threshold would do to 100 patients."""
+    title = "Of 100 extubations"
+    judged = results.models[name]
+    if results.why_not:
+        return no_section(title, results.why_not)
+    if isinstance(judged, Missing):
+        return no_section(title, judged)
+    cells = judged.test.flagging.cells
+    failed, flagged = (pd.Series(pattern).repeat(cells) for pattern in ([0, 0, 1, 1], [0, 1, 0, 1]))
+    if (per_100 := counts_per_100(failed, flagged, 1)) is None:
+        return no_section(title, "Too few of these test patients failed, or too few did not, to say.")
+    support = 0 if results.hides_counts(name) else min(cells)
+    outcomes = {
+        "Failures caught": per_100.caught,
+        "Failures missed": per_100.missed,
+        "False alarms": per_100.false_alarms,
+        "Rightly cleared": per_100.cleared,
+    }
+    rows: list[Row] = [{"Outcome": label, "Per 100": Score.of(found, support, 0)} for label, found in outcomes.items()]
+    finding = (
+        f"Of 100 extubations, {per_100.caught.value:.0f} failures are caught and {per_100.missed.value:.0f} missed, "
+        f"with {per_100.false_alarms.value:.0f} false alarms."
+    )
+    cut = judged.test.flagging.threshold
+    flags = f"a risk of {cut:.0%}" if MODELS[name].is_probability else f"{cut:.2g}"
+    note = f"{judged.title}, flagging {flags} or more, on {say_count(results, sum(cells))} test patients."
+    return section(results, Table(title, note, rows), "" if results.shareable and any_small(support) else finding)
+
+
+def _calibration_finding(judged: Judged | None) -> str:
+    found = judged and judged.test.reliability
+    if not (judged and found and found.slope and found.intercept):
+        return ""
+    faults = {
+        "too timid": found.slope.low > 1,
+        "too extreme": found.slope.high < 1,
+        "too low": found.intercept.low > 0,
+        "too high": found.intercept.high < 0,
+    }
+    said = " and ".join(fault for fault, applies in faults.items() if applies)
+    verdict = f"its risks are {said}" if said else "no clear sign that its risks are off"
+    return f"{judged.title}: {verdict}. Calibration slope {say_estimate(found.slope, 2)}, where 1 is ideal."
+
+
+def _not_fitted(results: Results) -> list[str]:
+    titles: dict[str, list[str]] = {}
+    for name, found in results.models.items():
+        if isinstance(found, Missing) and not found.pending:
+            titles.setdefault(found.why, []).append(MODELS[name].title(results.sizes.has_notes))
+    return [why if why == NO_NOTES else f"Not fitted: {'; '.join(names)}. {why}" for why, names in titles.items()]

@@ -1,0 +1,71 @@
+"""A result as it is shown: a finding in words and its table, or why there is none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ...metrics import Estimate
+from ..exploration.cells import SMALL, Cell, Count, Score, Table
+from .performance import Performance
+from .results import Missing, Results
+
+Row = dict[str, Cell]
+_THRESHOLD_COLUMNS = {
+    "Sensitivity": "sensitivity",
+    "Specificity": "specificity",
+    "PPV": "ppv",
+    "NPV": "npv",
+    "F1, failures": "f1_positive",
+    "F1, successes": "f1_negative",
+    "Accuracy": "accuracy",
+}
+
+
+@dataclass(frozen=True)
+class Section:
+    """The table has no rows when `why_not` is set. Its `note` says how to read it."""
+
+    table: Table
+    finding: str = ""
+    remarks: Sequence[str] = ()
+    why_not: str | None = None
+
+    def text(self) -> pd.DataFrame:
+        return self.table.text()
+
+
+def section(results: Results, table: Table, finding: str = "", remarks: Sequence[str] = ()) -> Section:
+    return Section(table.safe() if results.shareable else table, finding, remarks)
+
+
+def no_section(title: str, why: Missing | str) -> Section:
+    return Section(Table(title, "", []), why_not=why if isinstance(why, str) else why.why)
+
+
+def say_count(results: Results, count: int) -> str:
+    return f"about {Count(count).safe()}" if results.shareable else f"{count:,}"
+
+
+def say_estimate(estimate: Estimate, decimals: int = 3) -> str:
+    value, low, high = (f"{number:z.{decimals}f}" for number in (estimate.value, estimate.low, estimate.high))
+    return f"{value} (95% interval {low} to {high})"
+
+
+def count_cells(patients: int, failures: int) -> Row:
+    return {"Patients": Count(patients), "Failures": Count(failures)}
+
+
+def performance_cells(found: Performance, hide_ranking: bool = False, hide_flagging: bool = False) -> Row:
+    """Sensitivity and its kin spell out the two-by-two table, so they rest on its smallest cell."""
+    flagging = found.flagging
+    support = 0 if hide_flagging else min(flagging.cells)
+    return {
+        **count_cells(flagging.patients, flagging.failures),
+        "AUROC": Score.of(found.auroc, 0 if hide_ranking else SMALL),
+        "AUPRC": Score.of(found.auprc, 0 if hide_ranking else SMALL),
+        **{
+            label: Score.of(getattr(flagging.figures, name, None), support, decimals=2)
+            for label, name in _THRESHOLD_COLUMNS.items()
+        },
+    }

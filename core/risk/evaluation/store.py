@@ -1,0 +1,159 @@
+"""An evaluation's steps, each stored as it finishes, so that a page can draw whatever is ready."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter
+
+from ...cohort.criteria import Criteria
+from ...cohort.dataset import Dataset
+from ...cohort.selection import included
+from ...jobs import OnStep, quietly
+from ...workspace import atomically, digest, write_text
+from ..training import stored_training
+from .catalogue import MODELS
+from .cohort import Cohort, TooLittleError
+from .comparisons import Agreement, NoteValue, agreement, note_value
+from .fitting import fit_default, fit_model
+from .importance import Inputs, coefficients, shap_summary
+from .judging import Judged, judge
+from .performance import Record
+from .results import Missing, Results, Sizes
+from .transport import Hospitals, OverTime, Subgroups, leave_hospital_out, over_time, subgroups
+
+VERSION = 1
+"""Goes up whenever the same build and criteria would give other results."""
+
+_ANALYSES: dict[str, Any] = {
+    "notes": NoteValue,
+    "agreement": Agreement,
+    "subgroups": Subgroups,
+    "shap": Inputs,
+    "time": OverTime,
+    "hospitals": Hospitals,
+    "coefficients": Inputs,
+}
+_QUICK = [name for name, model in MODELS.items() if model.family in ("lr", "published", "checklist")]
+STEPS = (
+    *_QUICK,
+    *("default", "notes", "agreement", "subgroups", "shap", "time", "hospitals"),
+    *("cox_bmn", "gb_bmn", "coefficients", "gb_b", "gb_bm", "gb_bn", "gbs_bmn"),
+)
+_KINDS: dict[str, Any] = dict.fromkeys(MODELS, Judged) | _ANALYSES
+_READERS: dict[str, TypeAdapter[Any]] = {step: TypeAdapter(_KINDS[step] | Missing) for step in STEPS}
+_PENDING = Missing(why="Still being worked out.", pending=True)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    dataset: Dataset
+    criteria: Criteria
+
+    @property
+    def key(self) -> str:
+        return digest(VERSION, self.dataset.folder.name, self.criteria.model_dump_json())
+
+    @property
+    def folder(self) -> Path:
+        return self.dataset.folder / "evaluations" / self.key
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        return Cohort(included(self.dataset.stays, self.criteria).reset_index(drop=True), self.criteria)
+
+    def lacking(self) -> list[str]:
+        return [step for step in STEPS if not self._path(step).exists()]
+
+    def run(self, on_step: OnStep = quietly) -> None:
+        """Work out what is lacking, quickest first. `SavedCriteria.record_test` must have been called."""
+        from threadpoolctl import threadpool_limits
+
+        # One thread is quickest on matrices this thin, and sums in the same order on any number of cores.
+        with threadpool_limits(1):
+            for step in self.lacking():
+                on_step("Fitting and judging models", STEPS.index(step), len(STEPS))
+                try:
+                    result = self._judge(step) if step in MODELS else self._analyses()[step]()
+                except TooLittleError as error:
+                    result = Missing(why=str(error))
+                write_text(self._path(step), result.model_dump_json())
+                on_step("Fitting and judging models", STEPS.index(step) + 1, len(STEPS))
+
+    def results(self, *, shareable: bool = False) -> Results:
+        cohort = self.cohort
+        sizes = Sizes(
+            train=cohort.outcomes(cohort.train),
+            test=cohort.outcomes(cohort.test),
+            noted_test=cohort.outcomes(cohort.test & cohort.noted),
+            has_notes=cohort.has_notes,
+        )
+        models, analyses = ({step: self._read(step) for step in steps} for steps in (MODELS, _ANALYSES))
+        return Results(self.criteria, sizes, models, shareable=shareable, **analyses)
+
+    def predictions(self) -> pd.DataFrame:
+        """Patient rows: `hospitalization_id, split, failed` and a column per model, empty if it was not fitted.
+
+        Training patients' values are out of fold. `published` is a score, and `checklist` a number of items.
+        """
+        values = self._values()
+        table = self.cohort.table[["hospitalization_id", "split", "failed"]]
+        return table.assign(**{name: values.get(name, np.nan) for name in MODELS})
+
+    def test_predictions(self) -> pd.DataFrame:
+        """The test patients' `predictions`, and whether each has a recent note."""
+        return self.predictions().assign(noted=self.cohort.noted)[self.cohort.test]
+
+    def _path(self, step: str, suffix: str = "json") -> Path:
+        return self.folder / f"{step}.{suffix}"
+
+    def _read(self, step: str) -> Any:
+        path = self._path(step)
+        return _READERS[step].validate_json(path.read_bytes()) if path.exists() else _PENDING
+
+    def _values(self) -> dict[str, np.ndarray]:
+        paths = {name: self._path(name, "parquet") for name in MODELS}
+        return {name: pd.read_parquet(path)[name].to_numpy() for name, path in paths.items() if path.exists()}
+
+    def _judge(self, name: str) -> Record:
+        cohort = self.cohort
+        if cohort.table.empty:
+            raise TooLittleError("No patient meets these criteria.")
+        if name == "default":
+            fit = fit_default(stored_training(self.dataset, self.criteria), cohort)
+        else:
+            fit = fit_model(MODELS[name], cohort)
+        with atomically(self._path(name, "parquet")) as draft:
+            pd.DataFrame({name: fit.held_out}).to_parquet(draft)
+        return judge(MODELS[name], fit, cohort)
+
+    def _analyses(self) -> dict[str, Callable[[], Record]]:
+        cohort = self.cohort
+        return {
+            "notes": lambda: note_value(cohort, self._values()),
+            "agreement": lambda: agreement(cohort, np.greater_equal(*self._lead())),
+            "subgroups": lambda: subgroups(cohort, *self._lead()),
+            "shap": self._shap,
+            "time": lambda: over_time(cohort),
+            "hospitals": self._hospitals,
+            "coefficients": lambda: coefficients(cohort),
+        }
+
+    def _lead(self) -> tuple[np.ndarray, float]:
+        self.cohort.require_testable(self.cohort.test)
+        results = self.results()
+        lead = str(results.lead)
+        return self._values()[lead], results.judged[lead].test.flagging.threshold
+
+    def _shap(self) -> Record:
+        if (model := stored_training(self.dataset, self.criteria).model) is None:
+            raise TooLittleError("There is no default model to explain.")
+        return shap_summary(self.cohort, model)
+
+    def _hospitals(self) -> Record:
+        self.cohort.require_learnable(self.cohort.train)
+        return leave_hospital_out(self.cohort, self._values()[self.cohort.full_model])

@@ -1,0 +1,39 @@
+"""Every table of an evaluation."""
+
+from collections.abc import Callable
+
+from .analysis_tables import (
+    checklist_table,
+    coefficient_table,
+    hospital_table,
+    notes_table,
+    shap_table,
+    subgroup_table,
+    time_table,
+)
+from .model_tables import calibration_table, model_table, patients_table, settings_table, timing_table
+from .results import Results
+from .sections import Section, no_section
+
+_TABLES: dict[str, Callable[[Results], Section]] = {
+    "models": model_table,
+    "per_100": lambda results: patients_table(results, results.lead or "default"),
+    "calibration": calibration_table,
+    "time_to_failure": timing_table,
+    "notes": notes_table,
+    "checklist": checklist_table,
+    "coefficients": coefficient_table,
+    "shap": shap_table,
+    "subgroups": subgroup_table,
+    "years": time_table,
+    "hospitals": hospital_table,
+    "model_settings": settings_table,
+}
+
+
+def sections(results: Results) -> dict[str, Section]:
+    """In reading order, by a name fit for a file."""
+    found = {name: build(results) for name, build in _TABLES.items()}
+    if why := results.why_not:
+        return {name: no_section(one.table.title, why) for name, one in found.items()}
+    return found
