@@ -7,7 +7,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from ..risk.exploration import Table
-from ..risk.exploration.cells import SMALL
+from ..risk.exploration.cells import SMALL, TOO_FEW
 from ..risk.exploration.sweep_tables import MINIMUM, WINDOW
 from ..risk.exploration.sweeps import FAMILIES, GRID_MIN_IMV_HOURS, GRID_WINDOW_HOURS, MIN_IMV_HOURS, WINDOW_HOURS
 from .theme import GRID, INK, LOWERS, MUTED, PRIMARY, RAISES, SERIES, band, figure, translucent
@@ -52,6 +52,9 @@ def sweep_figure(table: Table, varied: str) -> go.Figure | None:
             "nticks": 6,
         }
         titles.append(_heading(measure, left))
+        if rows[measure].isna().all():
+            titles.append(_heading(measure, left) | {"text": TOO_FEW, "y": 0.5, "font": {"color": MUTED}})
+            layout[f"yaxis{suffix}"]["visible"] = False
     legend = {"y": 1.12}
     return figure(traces, 310, annotations=titles, legend=legend, margin={"t": 60}, **layout)
 

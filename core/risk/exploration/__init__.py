@@ -6,6 +6,7 @@ from .cohorts import Cohort, Fit, Performance, refit
 from .comparisons import (
     Refit,
     common_definitions,
+    counterpart,
     differences_table,
     duration_table,
     limits,
@@ -31,6 +32,7 @@ __all__ = [
     "Table",
     "all_points",
     "common_definitions",
+    "counterpart",
     "demographics_table",
     "differences_table",
     "duration_table",

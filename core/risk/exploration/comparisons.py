@@ -23,6 +23,11 @@ def limits(criteria: Criteria) -> str:
     return f"{criteria.min_imv_hours:g} h minimum, {criteria.window_hours:g} h window"
 
 
+def counterpart(criteria: Criteria) -> Criteria:
+    """What to compare a cohort with, by default: as in the paper, the same with short ventilation included."""
+    return criteria.changed(min_imv_hours=SHORT_HOURS if criteria.min_imv_hours > SHORT_HOURS else LONG_HOURS)
+
+
 def headline_cells(performance: Performance) -> dict[str, Cell]:
     return {
         "Patients": Count(performance.patients),

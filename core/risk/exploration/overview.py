@@ -13,9 +13,8 @@ from .baseline import demographics_table, flow_table, predictors_table
 from .cells import Table
 from .cohorts import refit
 from .comparisons import (
-    LONG_HOURS,
-    SHORT_HOURS,
     common_definitions,
+    counterpart,
     duration_table,
     ranks_table,
     summary_table,
@@ -39,12 +38,11 @@ def training_flow(stays: pd.DataFrame, criteria: Criteria) -> Flow:
 
 
 def explore(dataset: Dataset, criteria: Criteria, on_step: OnStep = quietly) -> Exploration:
-    """Runs any sweeps that are missing. As in the paper, the cohort is set beside one with a 1 h minimum."""
+    """Runs any sweeps that are missing. The cohort is set beside its `counterpart`."""
     sweeps, fitted = Sweeps(dataset), cache(partial(refit, dataset.stays))
     sweeps.run(criteria, on_step)
     on_step("Comparing cohorts", 0, 0)
-    other = criteria.changed(min_imv_hours=SHORT_HOURS if criteria.min_imv_hours > SHORT_HOURS else LONG_HOURS)
-    pair = {f"{each.min_imv_hours:g} h minimum": fitted(each) for each in (criteria, other)}
+    pair = {f"{each.min_imv_hours:g} h minimum": fitted(each) for each in (criteria, counterpart(criteria))}
     tables: dict[str, Table] = {
         "flow": flow_table(training_flow(dataset.stays, criteria)),
         "summary": summary_table(pair),

@@ -1,0 +1,139 @@
+"""The cohort explorer's views that are worked out on the spot."""
+
+import re
+
+import streamlit as st
+
+from core.cohort.criteria import Criteria
+from core.cohort.selection import label
+from core.figures.exploration import ranks_figure
+from core.metrics import proportion
+from core.risk.exploration import (
+    ROUNDING_NOTE,
+    Fit,
+    Table,
+    common_definitions,
+    counterpart,
+    demographics_table,
+    differences_table,
+    duration_table,
+    limits,
+    predictors_table,
+    ranks_table,
+    refit,
+    summary_table,
+    training_flow,
+    transfer_table,
+)
+from core.risk.exploration.baseline import TOP_PREDICTORS
+from core.risk.exploration.cells import SMALL
+from core.tables import csv_text
+
+from .explorer_criteria import PINS, linked
+from .html import chart, draw, draw_flow, notice
+from .shell import Page
+
+
+def fitted(page: Page, criteria: Criteria) -> Fit:
+    return _fitted(page.build, criteria.model_dump_json(), page)
+
+
+def show_headline(page: Page, criteria: Criteria) -> None:
+    fit = fitted(page, criteria)
+    cohort = fit.cohort
+    whole = int(label(page.bedside.dataset.stays, criteria)["included"].sum())
+    draw(
+        "explorer_headline",
+        performance=fit.performance,
+        held_back=whole - len(cohort),
+        rate=proportion(cohort.failures, len(cohort)) if len(cohort) >= SMALL else None,
+        window_hours=criteria.window_hours,
+    )
+    for caution in cohort.cautions():
+        notice(caution, "warning")
+
+
+def show_cohort(page: Page, criteria: Criteria) -> None:
+    fit = fitted(page, criteria)
+    left, right = st.columns(2, gap="large")
+    with left:
+        heading("Cohort flow", "Training patients. A stay is counted under the first reason that applies.")
+        draw_flow(training_flow(page.bedside.dataset.stays, criteria))
+    if not len(fit.cohort):
+        return
+    with right:
+        show_table(page, demographics_table({"": fit.cohort}))
+    table = st.container()
+    everything = st.toggle("Show every predictor", key="explorer-everything", persist_state="session")
+    with table:
+        show_table(page, predictors_table(fit, None if everything else TOP_PREDICTORS))
+
+
+def show_transfer(page: Page, criteria: Criteria) -> None:
+    def refitted(each: Criteria) -> Fit:
+        return fitted(page, each)
+
+    show_table(page, duration_table(refitted, criteria))
+    show_table(page, transfer_table(common_definitions(refitted, criteria)))
+    st.caption("To try any other two definitions, pin them as A and B and open Compare.")
+
+
+def show_comparison(page: Page, criteria: Criteria) -> None:
+    pinned = {name: linked(parameter) for name, parameter in PINS.items()}
+    sides = {name: (each, "pinned") if each else (criteria, "follows the controls") for name, each in pinned.items()}
+    if not any(pinned.values()):
+        sides["B"] = (counterpart(criteria), "the same with another minimum, until you pin a cohort")
+    draw("explorer_sides", sides={name: (limits(each), how) for name, (each, how) in sides.items()})
+    cohorts = {name: each for name, (each, _) in sides.items()}
+    if cohorts["A"] == cohorts["B"]:
+        notice("A and B are the same cohort. Move a control to compare it with another.")
+        return
+    fits = {name: fitted(page, each) for name, each in cohorts.items()}
+    for name, fit in fits.items():
+        if fit.cohort.cautions() != fitted(page, criteria).cohort.cautions():
+            for caution in fit.cohort.cautions():
+                notice(caution, "warning", f"Cohort {name}.")
+    show_table(page, summary_table(fits))
+    left, right = st.columns([2, 3], gap="large")
+    with left:
+        show_table(page, differences_table(cohorts))
+    with right:
+        show_table(page, transfer_table(fits))
+    ranks = ranks_table(fits)
+    if figure := ranks_figure(ranks):
+        heading(
+            ranks.title, "A line joins a predictor's rank in A to its rank in B. Dark lines mark the largest moves."
+        )
+        chart(figure, "explorer-ranks")
+        with st.expander("Coefficients"):
+            show_table(page, ranks, titled=False)
+            st.caption(ranks.note)
+    show_table(page, demographics_table({name: fit.cohort for name, fit in fits.items()}))
+
+
+def heading(title: str, note: str) -> None:
+    draw("explorer_heading", title=title, note=note)
+
+
+def show_table(page: Page, table: Table, *, titled: bool = True) -> None:
+    """Exact on the page, and rounded when downloaded."""
+    if titled:
+        heading(table.title, table.note)
+    draw("explorer_table", text=table.text())
+    name = re.sub(r"\W+", "-", table.title.lower())
+    st.download_button(
+        "CSV",
+        lambda: csv_text(table.safe().numbers().assign(Simulated=page.bedside.dataset.simulated)),
+        f"{name}.csv",
+        "text/csv",
+        key=f"explorer-csv-{name}",
+        help=ROUNDING_NOTE,
+        on_click="ignore",
+        type="tertiary",
+        icon=":material/download:",
+    )
+
+
+@st.cache_resource(max_entries=12, show_spinner="Refitting…")
+def _fitted(build: str, criteria: str, _page: Page) -> Fit:
+    return refit(_page.bedside.dataset.stays, Criteria.model_validate_json(criteria))

@@ -1,0 +1,104 @@
+"""Sweeps, drawn point by point as a background job stores them."""
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from core.cohort.criteria import Criteria
+from core.figures.exploration import GRID_MEASURES, grid_figure, literature_figure, sweep_figure
+from core.metrics import MIN_PER_CLASS
+from core.risk.exploration import Request, Sweep, Sweeps, Table, sweep_table
+from core.risk.exploration.sweep_tables import MINIMUM, WINDOW
+
+from .explorer import heading, show_table
+from .html import chart, draw, notice
+from .shell import Page
+
+_REFRESH_SECONDS = 1
+_CURVES = "Shading is the 95% interval. F1 flags patients whose risk is above the training failure rate."
+_READING = {
+    "ventilation": f"If AUROC falls as the minimum rises, easy short stays were inflating it. {_CURVES}",
+    "window": f"A flat AUROC means that late failures are as predictable as early ones. {_CURVES}",
+    "grid": "Darker is higher. Point at a cell for its interval and its number of patients.",
+    "literature": "Lines are 95% intervals. The spread of this site's dots is what the definition alone does.",
+}
+
+
+def steer_sweeps(page: Page, criteria: Criteria, shown: tuple[Sweep, ...]) -> None:
+    """Turn a running job towards what is on screen now. It never starts one."""
+    if (status := page.site.job("sweep").status()) and status.active:
+        Sweeps(page.bedside.dataset).request(Request(criteria=criteria, first=shown))
+
+
+def show_sweeps(page: Page, criteria: Criteria, shown: tuple[Sweep, ...]) -> None:
+    sweeps = Sweeps(page.bedside.dataset)
+    done, total = sweeps.progress(criteria, shown)
+    waiting = done < total and _may_run(page)
+
+    @st.fragment(run_every=_REFRESH_SECONDS if waiting else None)
+    def drawn() -> None:
+        done, total = sweeps.progress(criteria, shown)
+        with st.container():
+            if waiting:
+                if done == total or _failure(page):
+                    st.rerun()
+                _start(page, Request(criteria=criteria, first=shown))
+                draw("progress", text=f"Refitting models: {done} of {total}", done=done, total=total)
+        for sweep in shown:
+            with st.container():
+                _show(page, sweep, sweep_table(sweeps, sweep, criteria), finished=done == total)
+
+    drawn()
+
+
+def _failure(page: Page) -> str | None:
+    status = page.site.job("sweep").status()
+    return status.error if status and status.state == "failed" and status.goal == _goal(page) else None
+
+
+def _goal(page: Page) -> str:
+    return page.bedside.dataset.folder.name
+
+
+def _may_run(page: Page) -> bool:
+    """A job that failed is started again only when asked, so that it cannot fail in a loop."""
+    if error := _failure(page):
+        notice(f"{error} The finished points are kept.", "error", "The sweep stopped.")
+        st.button("Resume", on_click=_launch, args=(page,))
+    return not error
+
+
+def _start(page: Page, request: Request) -> None:
+    if not ((status := page.site.job("sweep").status()) and status.active):
+        Sweeps(page.bedside.dataset).request(request)
+        _launch(page)
+
+
+def _launch(page: Page) -> None:
+    page.site.job("sweep").start(["sweep", f"--follow={page.build}", *page.site.arguments()], _goal(page))
+
+
+def _figure(sweep: Sweep, table: Table) -> go.Figure | None:
+    if sweep == "grid":
+        measure = st.segmented_control(
+            "Colour by", GRID_MEASURES, default="AUROC", required=True, key="explorer-measure", persist_state="session"
+        )
+        return grid_figure(table, measure)
+    if sweep == "literature":
+        return literature_figure(table)
+    return sweep_figure(table, MINIMUM if sweep == "ventilation" else WINDOW)
+
+
+def _show(page: Page, sweep: Sweep, table: Table, finished: bool) -> None:
+    heading(table.title, table.note)
+    if figure := _figure(sweep, table):
+        chart(figure, f"explorer-{sweep}")
+        st.caption(_READING[sweep])
+    if not finished:
+        return
+    if (unscored := table.numbers()["AUROC"].isna()).any():
+        notice(
+            f"{'These definitions have' if unscored.all() else 'Some definitions have'} no AUROC: a model needs at "
+            f"least {MIN_PER_CLASS} failures and {MIN_PER_CLASS} successes to learn from and to be scored on."
+        )
+    with st.container() if sweep == "literature" else st.expander("As a table"):
+        show_table(page, table, titled=False)
