@@ -37,6 +37,12 @@ class Page:
         """Names the build, for cache keys: Streamlit hashes only a sample of a large table."""
         return str(self.bedside.dataset.folder)
 
+    @property
+    def assessment_key(self) -> str:
+        """Changes with anything that a patient's assessment depends on."""
+        bedside = self.bedside
+        return f"{self.build}{bedside.criteria}{bedside.screen}{bedside.entries.revision()}"
+
 
 def open_page(title: str, lead: str = "") -> Page:
     """For a page that needs data. Until the first build ends it shows the progress, and stops there."""
@@ -72,7 +78,7 @@ def open_frame(title: str) -> Site:
 
 def switch_site(site: Site) -> None:
     """Forget the time and patient, which belong to the site that is being left."""
-    for key in ("at", "patient"):
+    for key in ("at", "patient", "view"):
         st.session_state.pop(key, None)
     st.session_state["site"] = site.name
     st.query_params.from_dict({"site": site.name})

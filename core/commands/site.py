@@ -11,7 +11,6 @@ from .progress import show_progress
 
 if TYPE_CHECKING:
     from ..cohort.dataset import Dataset
-    from ..risk.bedside import Bedside
     from ..site import Site
 
 
@@ -38,7 +37,7 @@ def build(**options: Any) -> None:
     if dataset.manifest.absent_predictors:
         click.echo(f"Predictors absent from the export: {', '.join(dataset.manifest.absent_predictors)}.")
     click.echo(f"{steps.ventilated:,} ventilated stays, {steps.included:,} in the cohort, {steps.failures:,} failed.")
-    click.echo(_about_model(bedside))
+    click.echo(bedside.about_model)
 
 
 @click.command()
@@ -86,7 +85,7 @@ def score(at: str | None, out: Path, **options: Any) -> None:
     table = score_table(bedside, time)
     write_table(table, out)
     warn_about(bedside.dataset)
-    click.echo(_about_model(bedside))
+    click.echo(bedside.about_model)
     click.echo(
         f"Wrote {len(table):,} {_kind(bedside.dataset)} patients ventilated at {say_time(time, timezone)} {timezone} "
         f"to {out}; {table['withheld'].isna().sum():,} have a number."
@@ -115,14 +114,3 @@ def _check_out(out: Path, site: "Site") -> None:
     check_table_path(out)
     if out.parent == site.settings.data and table_in(out):
         raise UserError(f"--out would replace the export's {table_in(out)} table: give another name.")
-
-
-def _about_model(bedside: "Bedside") -> str:
-    from ..risk.training import MODEL_TITLES
-
-    if (model := bedside.model) is None:
-        return f"No probability is given, and the published model ranks patients. {bedside.model_note}"
-    return (
-        f"{MODEL_TITLES[model.name]}: cross-validated AUROC {model.auroc.value:.2f} (95% interval "
-        f"{model.auroc.low:.2f} to {model.auroc.high:.2f}, n = {model.auroc.n:,}). {bedside.model_note or ''}"
-    ).strip()

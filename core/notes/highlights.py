@@ -15,6 +15,14 @@ class Piece:
     text: str
     findings: tuple[str, ...]
 
+    @property
+    def category(self) -> str:
+        return FINDINGS[self.findings[0]].category
+
+    @property
+    def titles(self) -> str:
+        return ", ".join(FINDINGS[name].title for name in self.findings)
+
 
 def pieces(text: str, spans: Mapping[str, Sequence[Span]]) -> list[Piece]:
     """Joined, the pieces give the text back."""
@@ -29,3 +37,18 @@ def pieces(text: str, spans: Mapping[str, Sequence[Span]]) -> list[Piece]:
         open_spans.update(changes[start])
         cut.append(Piece(text[start:end], tuple(name for name in FINDINGS if open_spans[name] > 0)))
     return cut
+
+
+def excerpt(cut: Sequence[Piece], characters: int) -> list[Piece]:
+    """At most about so many characters. A longer note first loses the middle of each unmarked stretch."""
+    if sum(len(piece.text) for piece in cut) > characters:
+        cut = [
+            piece if piece.findings or len(piece.text) < 50 else Piece(f"{piece.text[:20]} … {piece.text[-20:]}", ())
+            for piece in cut
+        ]
+    kept: list[Piece] = []
+    for piece in cut:
+        if (characters := characters - len(piece.text)) < 0:
+            return [*kept, Piece(" …", ())]
+        kept.append(piece)
+    return kept

@@ -18,9 +18,12 @@ from .model import RiskModel
 from .published import MIN_KNOWN_SHARE, known_share, published_scorer
 from .readiness import Row, Screen, outside_cohort, silence
 from .reasons import UNRECORDED, Reason, reasons_for, warning_signs
+from .training import MODEL_TITLES
 
 Status = Literal["Ready", "Not ready", "Outside the cohort", "Too little charted"]
-Band = Literal["Higher than usual", "About usual", "Lower than usual"]
+Band = Literal[
+    "Higher than usual", "Possibly higher than usual", "About usual", "Possibly lower than usual", "Lower than usual"
+]
 PUBLISHED = "published"
 _BAND_RATIO = 1.3
 
@@ -84,6 +87,16 @@ class Bedside:
         return self.model.name if self.model else PUBLISHED
 
     @property
+    def about_model(self) -> str:
+        if self.model is None:
+            return f"No probability is given: the model of Chaiken et al. ranks patients instead. {self.model_note}"
+        auroc = self.model.auroc
+        return (
+            f"{MODEL_TITLES[self.model.name]}: cross-validated AUROC {auroc.value:.2f} "
+            f"(95% interval {auroc.low:.2f} to {auroc.high:.2f}, n = {auroc.n:,}). {self.model_note or ''}"
+        ).strip()
+
+    @property
     def columns(self) -> list[str]:
         return (self.model.final if self.model else published_scorer()).columns
 
@@ -145,7 +158,7 @@ class Bedside:
                 "risk": risk,
                 "low": prediction.low[index],
                 "high": prediction.high[index],
-                "band": _band(risk, usual),
+                "band": _band(risk, prediction.low[index], prediction.high[index], usual),
                 "out_of_fold": bool(prediction.out_of_fold[index]),
                 "effects": points.iloc[index],
             }
@@ -171,7 +184,10 @@ def _by_topic(values: pd.DataFrame) -> pd.DataFrame:
     return values.T.groupby(topic_of).sum().T
 
 
-def _band(risk: float, usual: float) -> Band:
+def _band(risk: float, low: float, high: float, usual: float) -> Band:
+    """A difference from the usual rate is stated plainly only if the interval leaves that rate out."""
     if risk >= usual * _BAND_RATIO:
-        return "Higher than usual"
-    return "Lower than usual" if risk <= usual / _BAND_RATIO else "About usual"
+        return "Higher than usual" if low > usual else "Possibly higher than usual"
+    if risk <= usual / _BAND_RATIO:
+        return "Lower than usual" if high < usual else "Possibly lower than usual"
+    return "About usual"

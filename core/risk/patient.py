@@ -15,7 +15,7 @@ from .checklist import Checklist, checklist_answers, checklist_for
 from .ward import Extubation, extubations
 
 HISTORY_HOURS = 72
-_STEP_HOURS = 2
+STEP_HOURS = 2
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def patient_view(bedside: Bedside, stay: int, time: datetime | None) -> PatientV
             return None
         (extubation,) = extubations(bedside, history)
         time = extubation.before.time
-    times = [time - timedelta(hours=hours) for hours in range(HISTORY_HOURS, -1, -_STEP_HOURS)]
+    times = [time - timedelta(hours=hours) for hours in range(HISTORY_HOURS, -1, -STEP_HOURS)]
     trend = bedside.assess(ventilated_at(records, times[:-1] if extubation else times, [stay]))
     trend += [extubation.before] if extubation else []
     now = trend[-1]

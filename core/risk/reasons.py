@@ -101,11 +101,14 @@ def missing_inputs(row: Row, columns: list[str]) -> list[str]:
     return list(dict.fromkeys(missing))
 
 
-def stale_inputs(row: Row, columns: list[str]) -> dict[str, float]:
-    """The age in hours of each input that was carried forward, oldest first."""
+def stale_inputs(row: Row, columns: list[str]) -> dict[str, list[str]]:
+    """The inputs that were carried forward, under their age, oldest first."""
     names = [name for name in MEASURED if name in map(predictor_of, columns) and pd.notna(row[name])]
-    ages = {PREDICTORS[name].label: row[f"{name}_age_hours"] for name in names}
-    return {label: age for label, age in sorted(ages.items(), key=lambda item: -item[1]) if age > WINDOW_HOURS}
+    stale: dict[str, list[str]] = {}
+    for name in sorted(names, key=lambda name: -row[f"{name}_age_hours"]):
+        if (age := row[f"{name}_age_hours"]) > WINDOW_HOURS:
+            stale.setdefault(say_hours(age), []).append(PREDICTORS[name].label)
+    return stale
 
 
 def facts(row: Row) -> dict[str, str]:

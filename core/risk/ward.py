@@ -12,6 +12,7 @@ from ..times import say_hours
 from .bedside import Assessment, Bedside
 
 TREND_HOURS = 12
+_STEADY_RISK, _STEADY_SCORE = 0.03, 0.05
 _STATUS_ORDER = ("Ready", "Not ready", "Outside the cohort", "Too little charted")
 _FAILURES = {"reintubation": "Reintubated", "death": "Died", "hospice": "Went to hospice"}
 
@@ -22,6 +23,19 @@ class WardPatient:
 
     now: Assessment
     earlier: Assessment | None
+
+    @property
+    def trend(self) -> str:
+        if self.now.number is None or self.earlier is None:
+            return ""
+        if self.earlier.number is None:
+            return "Was not ready" if self.earlier.status == "Not ready" else "Had no number"
+        is_risk = self.now.risk is not None
+        change = self.now.number - self.earlier.number
+        if abs(change) < (_STEADY_RISK if is_risk else _STEADY_SCORE):
+            return "→ Steady"
+        before = f"{self.earlier.number:.0%}" if is_risk else f"{self.earlier.number:+.2f}"
+        return f"{'↗ Up' if change > 0 else '↘ Down'} from {before}"
 
 
 @dataclass(frozen=True)
@@ -80,6 +94,16 @@ def extubated_stays(bedside: Bedside, before: datetime, *, short_too: bool = Fal
     stays = bedside.stays
     long_enough = short_too | (stays["imv_hours"] >= bedside.criteria.min_imv_hours)
     return stays[(stays["extubation_time"] <= before) & long_enough].sort_values("extubation_time", ascending=False)
+
+
+def matches(people: pd.DataFrame, search: str) -> pd.Series:
+    """Which rows hold every word of `search` in their name, MRN, bed or id."""
+    fields = people[["name", "mrn", "bed", "hospitalization_id"]].astype("str").fillna("")
+    text = fields["name"].str.cat(fields.drop(columns="name"), sep=" ").str.casefold()
+    found = pd.Series(True, people.index)
+    for word in search.casefold().replace(",", " ").split():
+        found &= text.str.contains(word, regex=False)
+    return found
 
 
 def extubations(bedside: Bedside, stays: pd.DataFrame) -> list[Extubation]:

@@ -1,0 +1,100 @@
+"""Findings and checklist answers that a clinician enters. Each is stored as soon as it is clicked."""
+
+import streamlit as st
+
+from core.risk.checklist import ITEMS
+from core.risk.patient import PatientView
+from core.workspace import digest
+
+from .shell import Page
+
+Levels = dict[str, str | None]
+
+# For each question: the observation that is cleared when nothing is chosen, and what each answer sets.
+_QUESTIONS: dict[str, tuple[str, dict[str, Levels]]] = {
+    "Cough": (
+        "cough_presence",
+        {
+            "Strong": {"cough_strength": "strong"},
+            "Present": {"cough_presence": "yes", "cough_strength": None},
+            "Weak": {"cough_strength": "weak"},
+            "Absent": {"cough_presence": "no"},
+        },
+    ),
+    "Secretions": (
+        "sputum_presence",
+        {
+            "None": {"sputum_presence": "no"},
+            "Scant": {"sputum_quantity": "low"},
+            "Moderate": {"sputum_quantity": "medium"},
+            "Copious": {"sputum_quantity": "high"},
+        },
+    ),
+    **{
+        question: (name, {answer: {name: level} for answer, level in answers.items()})
+        for question, name, answers in (
+            ("Thickness", "sputum_consistency", {"Thin": "thin", "Thick": "thick"}),
+            ("Colour", "sputum_color", {"Clear or pale": "non_pathological", "Discoloured": "pathological"}),
+            ("Cuff leak", "cuff_leak", {"Leak": "yes", "No leak": "no"}),
+            ("Breath sounds", "breath_sounds", {"Clear": "normal", "Abnormal": "abnormal"}),
+        )
+    },
+}
+_TICKS = {"Yes": True, "No": False}
+
+
+def draw_findings(page: Page, view: PatientView) -> None:
+    row, entries = view.now.row, page.bedside.entries
+    patient = (row["hospitalization_id"], view.now.time)
+
+    def level(name: str) -> str | None:
+        return row[f"{name}_level"] if isinstance(row[f"{name}_level"], str) else None
+
+    def store(key: str, cleared: str, answers: dict[str, Levels]) -> None:
+        entries.add_findings(*patient, answers.get(st.session_state[key], {cleared: None}))
+
+    with st.container(horizontal=True):
+        for question, (cleared, answers) in _QUESTIONS.items():
+            standing = (answer for answer, sets in answers.items() if all(level(n) == v for n, v in sets.items()))
+            key = _key(page, view, question)
+            st.segmented_control(
+                question,
+                list(answers),
+                default=next(standing, None),
+                key=key,
+                on_change=store,
+                args=(key, cleared, answers),
+            )
+    st.caption("An entry counts for 12 h, or until a later note. Click a chosen answer again to mark it undocumented.")
+    if view.entered:
+        st.button("Withdraw entries", icon=":material/undo:", on_click=entries.withdraw_findings, args=patient)
+
+
+def draw_checklist(page: Page, view: PatientView) -> None:
+    def store(key: str, item: str) -> None:
+        answer = _TICKS.get(st.session_state[key])
+        page.bedside.entries.tick(view.now.row["hospitalization_id"], view.now.time, item, answer)
+
+    section = st.expander("Answer the checklist", key="checklist-open", on_change="rerun")
+    if not section.open:
+        return
+    for item, text in ITEMS.items():
+        answer = view.checklist.answers[item]
+        source = "entered" if item in view.checklist.ticked else "unknown" if answer is None else "from the records"
+        with section.container(horizontal=True, vertical_alignment="center", wrap=False):
+            st.markdown(f"{text} :gray[({source})]", width="stretch")
+            key = _key(page, view, item)
+            st.segmented_control(
+                text,
+                list(_TICKS),
+                default=next((label for label, value in _TICKS.items() if value is answer), None),
+                key=key,
+                on_change=store,
+                args=(key, item),
+                label_visibility="collapsed",
+            )
+
+
+def _key(page: Page, view: PatientView, name: str) -> str:
+    """A control starts afresh from what is stored whenever that changes, here or in another browser."""
+    return f"entry-{name}-{digest(page.assessment_key, view.now.row['stay'], view.now.time)}"

@@ -1,0 +1,46 @@
+"""What an export held, what was wrong with it, and the cohort that it gives."""
+
+import streamlit as st
+
+from core.cohort.criteria import PRESETS
+from core.cohort.predictors import PREDICTORS
+from core.cohort.selection import flow
+from core.records.schema import absent_tables
+from core.risk.bedside import Bedside
+from core.times import say_time
+
+from .html import draw, draw_flow, notice
+
+
+def draw_summary(bedside: Bedside) -> None:
+    manifest = bedside.dataset.manifest
+    inventory = manifest.inventory
+    failed = f", {manifest.notes_failed:,} failed" if manifest.notes_failed else ""
+    tiles = {
+        "Stays": f"{inventory.stays:,}",
+        "Ventilated": f"{len(bedside.dataset.stays):,}",
+        "Notes read": f"{manifest.notes_read:,}{failed}",
+        "First admission": say_time(inventory.start, manifest.timezone),
+        "End of the data": say_time(inventory.end, manifest.timezone),
+    }
+    draw("tiles", tiles=tiles)
+    notice(bedside.about_model, "warning" if bedside.model_note else "success", "Bedside model.")
+
+    tables, cohort = st.columns(2, gap="large")
+    with tables:
+        st.subheader("Tables")
+        draw("inventory", found=inventory.tables, absent=absent_tables(inventory.tables))
+    with cohort:
+        st.subheader("Cohort")
+        definitions = {"The bedside model's": bedside.criteria, "The paper's": PRESETS["paper"]}
+        name = st.segmented_control(
+            "Criteria", list(definitions), default=next(iter(definitions)), required=True, label_visibility="collapsed"
+        )
+        steps = flow(bedside.dataset.stays, definitions[name])
+        draw_flow(steps)
+        if why := steps.why_empty():
+            notice(why, "warning")
+
+    st.subheader("What is missing or wrong")
+    absent = [PREDICTORS[name].label for name in manifest.absent_predictors]
+    draw("problems", problems=inventory.problems, absent=absent)

@@ -1,0 +1,48 @@
+import streamlit as st
+
+from components import bedside_entry, navigation, patient
+from components.html import draw, notice
+from components.shell import DISCLAIMER, open_page, remembered
+from core.risk.reasons import facts
+
+page = open_page("Patient")
+stay, time = navigation.chosen_stay(page), navigation.chosen_time(page)
+at_extubation = remembered("view") == "extubation"
+view = None if stay is None else patient.view_of(page, stay, None if at_extubation else time)
+if view is None:
+    notice("Choose a patient on the ward." if stay is None else "This patient was not ventilated at this time.")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        if stay is not None:
+            navigation.time_input(page, time)
+        st.page_link("pages/ward.py", label="Go to the ward", icon=":material/bed:")
+    st.stop()
+
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    patient.draw_part(page, view, "identity")
+    navigation.time_input(page, view.now.time if at_extubation else time)
+    patient.draw_print_button(page, view)
+patient.draw_part(page, view, "answer")
+draw("tiles", tiles=facts(view.now.row))
+
+notes, entry = st.columns([3, 2], gap="medium")
+with notes:
+    st.subheader("Respiratory-therapy notes")
+    patient.draw_notes(page, view)
+with entry:
+    st.subheader("Findings at the bedside")
+    bedside_entry.draw_findings(page, view)
+
+patient.draw_course(page, view)
+
+checklist, gaps = st.columns([3, 2], gap="medium")
+with checklist:
+    st.subheader("Checklist")
+    patient.draw_part(page, view, "verdict")
+    bedside_entry.draw_checklist(page, view)
+with gaps:
+    st.subheader("Missing and older inputs")
+    patient.draw_part(page, view, "gaps")
+
+out_of_fold = " This patient is in the training data, so a model that never saw them gives the risk."
+st.caption(page.bedside.about_model + out_of_fold * view.now.out_of_fold)
+st.caption(DISCLAIMER)
