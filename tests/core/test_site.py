@@ -1,0 +1,138 @@
+import json
+import shutil
+import stat
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import pytest
+
+from core.errors import UserError
+from core.jobs import quietly
+from core.notes.readers import ReaderSettings
+from core.risk.entries import Entries
+from core.simulation import simulate
+from core.site import Site
+from core.tables import write_table
+from core.workspace import Workspace, atomically
+from tests.exports import HandExport, at
+
+
+def small_export(folder, hours=48):
+    export = HandExport()
+    export.stay("007").ventilated(1, 1 + hours)
+    return export.write(folder)
+
+
+def test_a_build_is_reused_until_the_export_changes(tmp_path):
+    site = Site.open(small_export(tmp_path / "north"))
+    first = site.build().dataset
+    assert site.dataset().folder == first.folder
+    assert site.published().goal == site.goal()
+    small_export(tmp_path / "north", hours=50)
+    assert site.published().goal != site.goal()
+    assert site.dataset().stays["imv_hours"].tolist() == [50]
+    assert site.published_bedside(site.published()).dataset.stays["imv_hours"].tolist() == [48]
+
+
+def test_a_failed_build_leaves_the_published_one_and_says_why(tmp_path):
+    site = Site.open(small_export(tmp_path / "north"))
+    built = site.build().dataset.folder
+    (tmp_path / "north" / "clif_vitals.csv").write_text("hospitalization_id\n007\n")
+    with pytest.raises(UserError, match="recorded_dttm"):
+        site.build()
+    assert "recorded_dttm" in site.job().status().error
+    assert list(built.parent.iterdir()) == [built]
+    assert site.published().build == built.name
+
+
+def test_two_folders_with_one_name_are_two_sites(tmp_path):
+    first, second = (Site.open(small_export(tmp_path / parent / "export")) for parent in "ab")
+    assert (first.name, second.name) == ("export", "export-2")
+    assert Site.open(tmp_path / "b" / "export").name == "export-2"
+    assert Site.open(tmp_path / "b" / "export", name="../Export").folder == first.folder
+
+
+def test_a_sites_model_serves_a_small_export_only_of_the_same_kind_and_reader(site, bedside, tmp_path):
+    simulate(tmp_path / "today", stays=60, seed=1)
+    today = Site.open(tmp_path / "today")
+    shutil.copy(site.folder / "model.json", today.folder)
+    assert today.bedside().model == bedside.model
+
+    stored = json.loads((today.folder / "model.json").read_text())
+    (today.folder / "model.json").write_text(json.dumps(stored | {"reader": "another"}))
+    assert today.bedside().model is None
+    assert "another note reader" in today.bedside().model_note
+
+    shutil.copy(site.folder / "model.json", today.folder)
+    real = Site.open(small_export(tmp_path / "real"), name=today.name).bedside()
+    assert real.model is None
+    assert "simulated and real patients never share one" in real.model_note
+
+
+def test_only_a_build_stores_settings(tmp_path):
+    site = Site.open(small_export(tmp_path / "north")).changed(timezone="america/chicago")
+    site.dataset()
+    assert site.stored_settings().timezone == "UTC"
+    site.build()
+    assert site.stored_settings().timezone == "America/Chicago"
+    assert site.stored_settings().reader == ReaderSettings()
+
+
+def test_a_background_build_reports_through_its_file(tmp_path):
+    site = Site.open(small_export(tmp_path / "north"))
+    site.start_build()
+    assert site.job().status().active
+    while site.job().status().active:
+        time.sleep(0.1)
+    assert site.job().status().state == "done"
+    assert site.published().goal == site.goal()
+
+
+def test_a_job_that_died_is_not_left_running(tmp_path):
+    job = Site.open(small_export(tmp_path / "north")).job()
+    with pytest.raises(KeyboardInterrupt), job.running(quietly) as on_step:
+        on_step("Reading notes", 1, 4)
+        assert (job.status().step, job.status().done) == ("Reading notes", 1)
+        raise KeyboardInterrupt
+    assert job.status().state == "failed"
+
+
+def test_the_workspace_is_private_and_versioned(tmp_path):
+    (tmp_path / "open").mkdir(mode=0o755)
+    workspace = Workspace(tmp_path / "open")
+    assert stat.S_IMODE(workspace.root.stat().st_mode) == 0o700
+    assert workspace.token("a") == Workspace(workspace.root).token("a") != Workspace(tmp_path / "other").token("a")
+    (workspace.root / "workspace.json").write_text('{"format": 2}')
+    with pytest.raises(UserError, match="newer offvent"):
+        Workspace(workspace.root)
+
+
+def test_a_write_that_fails_leaves_the_old_file(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("old")
+    with pytest.raises(ZeroDivisionError), atomically(path) as draft:
+        draft.write_text(f"new {1 / 0}")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_entries_made_at_once_are_all_kept(tmp_path):
+    entries = Entries(tmp_path / "entries.sqlite")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda index: entries.add_findings(str(index), at(0), {"cuff_leak": "no"}), range(40)))
+    assert sorted(entries.findings({str(index): index for index in range(40)})["stay"]) == list(range(40))
+    with pytest.raises(UserError, match="not a finding"):
+        entries.add_findings("1", at(0), {"cuff_leak": "maybe"})
+
+
+def test_tables_keep_text_as_text_and_times_with_an_offset(tmp_path):
+    table = pd.DataFrame({"id": ["007", "=SUM(A1)", "-12"], "time": [at(1), None, at(2.5)], "x": [-1.5, None, 2]})
+    write_table(table, tmp_path / "table.csv")
+    assert (tmp_path / "table.csv").read_text().splitlines() == [
+        "id,time,x",
+        "007,2023-03-01T01:00:00+00:00,-1.5",
+        "'=SUM(A1),,",
+        "-12,2023-03-01T02:30:00+00:00,2.0",
+    ]
+    write_table(table, tmp_path / "table.parquet")
+    assert pd.read_parquet(tmp_path / "table.parquet")["time"][0] == pd.Timestamp("2023-03-01T01:00Z")
