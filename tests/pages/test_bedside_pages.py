@@ -1,0 +1,139 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from core.risk.ward import ward
+from core.templates import say_percent
+from tests.browser import serving
+from tests.exports import HandExport
+from tests.fake_llm import completion, fake_server, finds
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+HOSTILE = "<img src=http://images.invalid/x> ![x](http://images.invalid/y) **bold**"
+
+
+@pytest.fixture(scope="module")
+def patient(bedside):
+    """A ready patient with a cough in a recent note."""
+    patients = (patient.now for patient in ward(bedside, bedside.dataset.end))
+    return next(p for p in patients if p.risk and p.row["cough_strength_level"] == "strong")
+
+
+def open_patient(page, dashboard, patient):
+    page.goto(dashboard)
+    page.get_by_role("link", name=patient.row["name"], exact=True).click()
+    expect(page.get_by_test_id("stMain").locator(".ov-headline b")).to_have_text(say_percent(patient.risk))
+    return page.get_by_test_id("stMain")
+
+
+def test_from_the_ward_to_a_highlighted_phrase_and_a_one_page_summary(page, dashboard, patient):
+    main = open_patient(page, dashboard, patient)
+    expect(main).to_contain_text("Simulated data")
+    phrase = main.locator(".ov-note-text mark.ov-cough:not(.ov-faint)").first
+    expect(phrase).to_have_attribute("title", re.compile(r"[Cc]ough.*points"))
+    expect(main.locator(".js-plotly-plot")).to_have_count(3)
+    expect(main.get_by_text("not a medical device")).to_have_count(1)
+    assert patient.row["hospitalization_id"] not in page.url
+    assert len(re.findall(rb"/Type\s*/Page\b", page.pdf())) == 1
+    expect(page.locator("#ov-print")).to_contain_text("SIMULATED DATA")
+
+    page.reload()
+    expect(main.locator(".ov-identity")).to_contain_text(patient.row["name"])
+    page.get_by_role("link", name="Ward").click()
+    expect(page.locator("#ov-print")).to_have_count(0)
+
+
+def test_search_and_past_extubations(page, dashboard, patient):
+    page.goto(dashboard)
+    page.get_by_label("Search").fill(patient.row["mrn"])
+    expect(page.locator("tr[data-choice]")).to_have_count(1)
+    page.get_by_label("Search").fill("")
+    page.get_by_text("Past extubations").click()
+    page.locator("tr[data-choice]", has_text="Reintubated after").first.click()
+    expect(page.get_by_test_id("stMain").locator(".ov-outcome")).to_contain_text("Reintubated after")
+
+
+@pytest.fixture(scope="module")
+def real_export(tmp_path_factory):
+    export = HandExport()
+    stay = export.stay("007").ventilated(0, 50, fio2_set=0.4, peep_set=5, plateau_pressure_obs=20)
+    stay.vital(49, "spo2", 97).vital(49, "temp_c", 37).vital(49, "respiratory_rate", 18).lab(49, "bun", 20)
+    stay.note(48, f"Scant secretions. {HOSTILE}").row("roster", name=HOSTILE).location(0, 500, "icu", HOSTILE)
+    return export.write(tmp_path_factory.mktemp("exports") / "north")
+
+
+@pytest.fixture(scope="module")
+def real_dashboard(real_export):
+    with serving(real_export, "--workspace", real_export.parent / "workspace") as address:
+        yield address
+
+
+def test_a_small_real_export_opens_on_past_extubations_and_takes_entries(page, real_dashboard):
+    page.goto(real_dashboard)
+    main = page.get_by_test_id("stMain")
+    expect(main).to_contain_text("Stayed off for 7 days")
+    expect(main).to_contain_text("Real patient data")
+    page.get_by_role("link", name=HOSTILE).click()
+    expect(main.locator(".ov-note-text")).to_contain_text(HOSTILE)
+    expect(main.locator(".ov-answer")).not_to_contain_text("%")
+    score = main.locator(".ov-headline b")
+    before = score.inner_text()
+
+    main.get_by_role("radio", name="Copious").click()
+    expect(main.locator(".ov-answer .ov-flag")).to_have_text("⚠ Copious secretions")
+    expect(score).not_to_have_text(before)
+    main.get_by_role("button", name="Withdraw entries").click()
+    expect(score).to_have_text(before)
+
+    main.get_by_text("Answer the checklist").click()
+    main.get_by_role("radio", name="Yes").first.click()
+    expect(main).to_contain_text("1 of 17 items met")
+
+
+def test_the_data_page_names_what_is_wrong_and_opens_another_folder(page, real_dashboard, tmp_path):
+    page.goto(f"{real_dashboard}/data")
+    main = page.get_by_test_id("stMain")
+    expect(main).to_contain_text("Patients extubated for comfort care cannot be told apart")
+
+    def submit(folder):
+        page.get_by_label("Folder of CLIF tables").fill(str(folder))
+        page.get_by_role("button", name="Check and build").click()
+
+    submit(tmp_path)
+    expect(page.get_by_role("alert")).to_contain_text("is not a CLIF export")
+    export = HandExport()
+    export.stay("1").device(1, "CPAP")
+    submit(export.write(tmp_path / "nobody"))
+    expect(page.get_by_role("alert")).to_contain_text("nobody in this export was ventilated")
+    export.stay("2").ventilated(0, 3)
+    submit(export.write(tmp_path / "short"))
+    expect(main).to_contain_text("all 1 ventilated stays are excluded (short_ventilation 1)")
+
+
+def test_a_note_that_the_configured_model_fails_on_is_shown_as_unread(page, tmp_path):
+    export = HandExport()
+    export.stay("1", left=None).ventilated(0, 50, off=None).note(48, "GARBLED note")
+
+    def respond(request):
+        return completion("{", "length") if "GARBLED" in request.data else finds()(request)
+
+    with fake_server(respond) as model, serving(export.write(tmp_path / "south")) as address:
+        page.goto(f"{address}/data")
+        main = page.get_by_test_id("stMain")
+        expect(main).to_contain_text("Bedside model.")
+        page.get_by_role("tab", name="Note reader").click()
+        page.get_by_role("radio", name="A model on a server").click()
+        page.get_by_label("Server URL").fill(model.url)
+        page.get_by_label("Server URL").press("Enter")
+        expect(main).to_contain_text(f"Notes will be sent to the server on this machine at {model.url}")
+        assert not model.requests
+        page.get_by_role("button", name="Test the connection").click()
+        expect(main).to_contain_text("fake read an invented test note")
+        assert not any("GARBLED" in request.data for request in model.requests)
+        page.get_by_role("button", name="Save and read the notes").click()
+        expect(main).to_contain_text("1, 1 failed")
+        page.get_by_role("link", name="Ward").click()
+        page.get_by_role("link", name="Stay 1").click()
+        expect(main).to_contain_text("This note could not be read, so its findings are unknown.")
