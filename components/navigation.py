@@ -31,7 +31,7 @@ def time_input(page: Page, time: datetime) -> None:
         remember("view", None)
 
     st.datetime_input(
-        "Time" if page.timezone != "UTC" else "Time (UTC)",
+        f"Time ({page.timezone.replace('_', ' ')})",
         to_local(time, page.timezone),
         min_value=to_local(_earliest(page), page.timezone),
         max_value=to_local(end, page.timezone) + timedelta(days=1),

@@ -1,6 +1,7 @@
 """What every page does first: find the site, keep its build current, and say whether its data is simulated."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from core.workspace import Workspace
 from .html import draw, notice
 
 DISCLAIMER = "Research software, not a medical device. It supports clinical judgement and does not replace it."
+_SERVER_BEGAN = time.time()
 
 
 @dataclass(frozen=True)
@@ -137,14 +139,15 @@ def _current_site() -> Site:
 
 
 def _keep_current(site: Site, published_goal: str | None) -> None:
-    """Build when the export or the settings have changed, unless that very build has failed."""
+    """Build when the export or the settings have changed, unless that very build has failed since the server began."""
     job = site.job()
     with explaining():
         status, goal = job.status(), site.goal()
         if goal != published_goal and not (status and status.active):
-            if status and status.state == "failed" and status.goal == goal:
+            if status and status.state == "failed" and status.goal == goal and status.step_began > _SERVER_BEGAN:
                 earlier = " The earlier build is still shown." if published_goal else ""
                 notice(f"{status.error}{earlier}", "error", "The export could not be built.")
+                st.button("Try again", on_click=site.start_build)
                 return
             site.start_build()
             status = job.status()

@@ -17,8 +17,10 @@ if view is None:
         st.page_link("pages/ward.py", label="Go to the ward", icon=":material/bed:")
     st.stop()
 
-with st.container(horizontal=True, vertical_alignment="bottom"):
+identity, actions = st.columns([11, 9], vertical_alignment="bottom")
+with identity:
     patient.draw_part(page, view, "identity")
+with actions, st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="bottom"):
     navigation.time_input(page, view.now.time if at_extubation else time)
     patient.draw_print_button(page, view)
 patient.draw_part(page, view, "answer")
