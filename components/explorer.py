@@ -102,7 +102,8 @@ def show_comparison(page: Page, criteria: Criteria) -> None:
     ranks = ranks_table(fits)
     if figure := ranks_figure(ranks):
         heading(
-            ranks.title, "A line joins a predictor's rank in A to its rank in B. Dark lines mark the largest moves."
+            ranks.title,
+            "A line joins a predictor's two ranks. It is dark if the sign differs, or one is outside the top 20.",
         )
         chart(figure, "explorer-ranks")
         with st.expander("Coefficients"):

@@ -14,7 +14,7 @@ from .shell import explaining, remember, remembered
 
 PINS = {"A": "cohort_a", "B": "cohort_b"}
 _CURRENT, _DEFINITION, _UPLOAD, _PROBLEM = "cohort", "explorer-definition", "explorer-upload", "explorer-problem"
-_SAVED = "explorer-saved"
+_SAVED, _GENERATION = "explorer-saved", "explorer-generation"
 _SLIDERS = {"min_imv_hours": (0.0, 72.0, 1.0), "window_hours": (12.0, 336.0, 12.0)}
 _BUILT_IN = {"paper": "Chaiken et al.", "bedside": "Bedside preset"}
 _HELP = {
@@ -39,8 +39,9 @@ def linked(name: str) -> Criteria | None:
 
 def criteria_controls(site: Site) -> Criteria:
     criteria = linked(_CURRENT) or PRESETS["paper"]
-    for field, value in criteria:
-        _mirror(_key(field), value)
+    if _widget_values() != criteria.model_dump():
+        # New widgets, since those in a closed popover miss a value that is set through the session.
+        st.session_state[_GENERATION] = st.session_state.get(_GENERATION, 0) + 1
     with st.container(border=True):
         choice, *sliders = st.columns(3, gap="large")
         with choice:
@@ -48,7 +49,7 @@ def criteria_controls(site: Site) -> Criteria:
         for column, (field, (low, high, step)) in zip(sliders, _SLIDERS.items(), strict=True):
             value = getattr(criteria, field)
             column.slider(
-                min_value=min(low, value), max_value=max(high, value), step=step, format="%g", **_bound(field)
+                min_value=min(low, value), max_value=max(high, value), step=step, format="%g", **_bound(field, criteria)
             )
         with st.container(horizontal=True):
             changed = len(criteria.model_dump(exclude_defaults=True, exclude=set(_SLIDERS)))
@@ -65,25 +66,25 @@ def criteria_controls(site: Site) -> Criteria:
 
 
 def _key(field: str) -> str:
-    return f"explorer-{field}"
+    return f"explorer-{field}-{st.session_state.get(_GENERATION, 0)}"
 
 
-def _mirror(key: str, value: object) -> None:
-    """Setting a value that is already there would snatch a slider back from the hand that is moving it."""
-    if key not in st.session_state or st.session_state[key] != value:
-        st.session_state[key] = value
+def _widget_values() -> dict[str, Any]:
+    return {field: st.session_state.get(_key(field)) for field in Criteria.model_fields}
 
 
 def _choose(criteria: Criteria) -> None:
     remember(_CURRENT, as_link(criteria))
 
 
-def _bound(field: str) -> dict[str, Any]:
-    def read_widgets() -> None:
-        _choose(Criteria(**{name: st.session_state[_key(name)] for name in Criteria.model_fields}))
-
-    title = Criteria.model_fields[field].title
-    return {"label": title, "key": _key(field), "help": _HELP.get(field), "on_change": read_widgets}
+def _bound(field: str, criteria: Criteria) -> dict[str, Any]:
+    return {
+        "label": Criteria.model_fields[field].title,
+        "value": getattr(criteria, field),
+        "key": _key(field),
+        "help": _HELP.get(field),
+        "on_change": lambda: _choose(criteria.changed(**_widget_values())),
+    }
 
 
 def _definition_box(site: Site, criteria: Criteria) -> None:
@@ -95,7 +96,7 @@ def _definition_box(site: Site, criteria: Criteria) -> None:
     options = saved | studies
     matching = [name for name, each in options.items() if each == criteria]
     if st.session_state.get(_DEFINITION) not in matching:
-        _mirror(_DEFINITION, next(iter(matching), None))
+        st.session_state[_DEFINITION] = next(iter(matching), None)
     st.selectbox(
         "Definition",
         list(options),
@@ -112,11 +113,13 @@ def _other_criteria(criteria: Criteria) -> None:
     switches, numbers = st.container(width=640).columns([5, 4], gap="medium")
     for field, value in criteria:
         if isinstance(value, bool):
-            switches.checkbox(**_bound(field))
+            switches.checkbox(**_bound(field, criteria))
         elif field not in _SLIDERS:
             low, high = float(bounds[field]["minimum"]), float(bounds[field]["maximum"])
             unused = field == "limited_care_hours" and not criteria.exclude_limited_care
-            numbers.number_input(min_value=low, max_value=high, step=1.0, format="%g", disabled=unused, **_bound(field))
+            numbers.number_input(
+                min_value=low, max_value=high, step=1.0, format="%g", disabled=unused, **_bound(field, criteria)
+            )
 
 
 def _save_and_load(site: Site, criteria: Criteria) -> None:
@@ -154,10 +157,13 @@ def _load() -> None:
 
 def _pin_button(name: str, parameter: str, criteria: Criteria) -> None:
     here = linked(parameter) == criteria
+
+    def toggle() -> None:
+        remember(parameter, None if here else as_link(criteria))
+
     st.button(
         f"Unpin {name}" if here else f"Pin as {name}",
         key=f"explorer-pin-{name}",
         icon=":material/keep_off:" if here else ":material/keep:",
-        on_click=remember,
-        args=(parameter, None if here else as_link(criteria)),
+        on_click=toggle,
     )

@@ -10,14 +10,14 @@ from ..risk.exploration import Table
 from ..risk.exploration.cells import SMALL, TOO_FEW
 from ..risk.exploration.sweep_tables import MINIMUM, WINDOW
 from ..risk.exploration.sweeps import FAMILIES, GRID_MIN_IMV_HOURS, GRID_WINDOW_HOURS, MIN_IMV_HOURS, WINDOW_HOURS
-from .theme import GRID, INK, LOWERS, MUTED, PRIMARY, RAISES, SERIES, band, figure, translucent
+from .theme import INK, LOWERS, MUTED, PRIMARY, RAISES, SERIES, band, figure, translucent
 
 MEASURES = ("AUROC", "F1, failures", "F1, successes", "Failure rate", "Patients")
 GRID_MEASURES = ("AUROC", "Failure rate", "Patients")
 _FORMATS = {"Failure rate": ".0%", "Patients": ",.0f"}
 _TICKS = {MINIMUM: (1, 6, 12, 18, 24), WINDOW: (12, 72, 168, 336)}
 _GAP = 0.05
-_LOWEST_RANK = 30
+_PALE, _DEEP = "#f0f7f7", "#5fb0b8"
 
 
 def sweep_figure(table: Table, varied: str) -> go.Figure | None:
@@ -78,10 +78,11 @@ def grid_figure(table: Table, measure: str = "AUROC") -> go.Figure | None:
         z=values.to_numpy().tolist(),
         text=values.map(lambda value: "" if pd.isna(value) else format(value, pattern)).to_numpy().tolist(),
         texttemplate="%{text}",
-        customdata=hover.fillna("").to_numpy().tolist(),
+        customdata=hover.astype(object).fillna("").to_numpy().tolist(),
         hovertemplate="%{y} h minimum, %{x} h window<br>%{customdata}<extra></extra>",
         hoverongaps=False,
-        colorscale=[[0, GRID], [1, PRIMARY]],
+        colorscale=[[0, _PALE], [1, _DEEP]],
+        textfont={"color": INK, "size": 14},
         showscale=False,
         xgap=3,
         ygap=3,
@@ -129,11 +130,7 @@ def ranks_figure(table: Table) -> go.Figure | None:
     rows = table.numbers()
     names = [column.removesuffix(": rank") for column in rows if column.endswith(": rank")]
     ranks = rows[[f"{name}: rank" for name in names]]
-    # Ranks far down are stacked in order below the rest, so that their labels never collide.
-    far = ~(ranks <= _LOWEST_RANK)
-    heights = ranks.mask(
-        far, _LOWEST_RANK + ranks.where(far, 0).rank(method="first", na_option="bottom") - (~far).sum()
-    )
+    heights = ranks.rank(method="first", na_option="bottom")
     signs = rows[[f"{name}: coefficient" for name in names]]
     traces = [
         go.Scatter(
@@ -153,12 +150,11 @@ def ranks_figure(table: Table) -> go.Figure | None:
         go.Scatter(x=[None], y=[None], mode="markers", marker={"color": colour, "size": 8}, name=name)
         for name, colour in (("Higher value, more failure", RAISES), ("Higher value, less failure", LOWERS))
     ]
-    lowest = heights.max(axis=None)
     return figure(
         traces,
-        int(80 + 18 * lowest),
+        80 + 22 * len(rows),
         xaxis={"range": [-1.1, 2.1], "tickvals": [0, 1], "ticktext": names, "side": "top", "fixedrange": True},
-        yaxis={"range": [lowest + 1, 0], "visible": False, "fixedrange": True},
+        yaxis={"range": [len(rows) + 1, 0], "visible": False, "fixedrange": True},
         legend={"y": 0, "yanchor": "top", "x": 0.5, "xanchor": "center"},
     )
 

@@ -57,8 +57,8 @@ class Share:
 
     def numbers(self) -> dict[str, float]:
         value, low, high, _ = astuple(wilson(self.count, self.n)) if self.n else (nan,) * 4
-        interval = {"low": low, "high": high} if self.as_rate else {}
-        return {"": value, **interval, "count": nan if self.hidden else self.count}
+        count = nan if self.hidden else self.count
+        return {"": value, "low": low, "high": high, "count": count} if self.as_rate else {"": count, "share": value}
 
     def __str__(self) -> str:
         if self.hidden:

@@ -1,0 +1,63 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from core.cohort.criteria import Criteria
+from core.cohort.selection import included
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+
+def expect_cohort(page, bedside, **criteria):
+    rows = included(bedside.dataset.stays, Criteria(**criteria), "train")
+    expect(page.locator(".ov-flow")).to_contain_text(f"{len(rows):,}included, of whom {rows['failed'].sum()} failed")
+
+
+def test_criteria_follow_the_controls_the_url_and_a_file(page, dashboard, site, bedside, tmp_path):
+    page.goto(dashboard)
+    page.get_by_role("link", name="Cohort explorer").click()
+    expect_cohort(page, bedside)
+    page.get_by_role("slider").nth(1).press("ArrowLeft")
+    expect_cohort(page, bedside, window_hours=156)
+    page.get_by_role("button", name="Other criteria").click()
+    page.get_by_text("Require a height").click()
+    chosen = {"window_hours": 156, "require_height": False}
+    expect_cohort(page, bedside, **chosen)
+    page.keyboard.press("Escape")
+    page.get_by_role("link", name="Reader quality").click()
+    expect(page.get_by_role("heading", name="Reader quality")).to_be_visible()
+    page.get_by_role("link", name="Cohort explorer").click()
+    expect(page).to_have_url(re.compile("cohort_explorer.*window_hours-156"))
+    page.reload()
+    expect_cohort(page, bedside, **chosen)
+
+    page.get_by_role("button", name="Save or load").click()
+    page.get_by_role("textbox", name="Name").fill("Short *window*")
+    page.get_by_role("button", name="Save these criteria").click()
+    expect(page.get_by_text("Saved as “Short *window*”")).to_be_visible()
+    assert site.saved_criteria.all()["Short *window*"] == Criteria(**chosen)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download as a file").click()
+    assert Criteria.load(download.value.path()) == Criteria(**chosen)
+    (tmp_path / "bad.json").write_text('{"window_hours": -1}')
+    page.locator("input[type=file]").set_input_files(tmp_path / "bad.json")
+    expect(page.get_by_text("bad.json is not a criteria file")).to_be_visible()
+    (tmp_path / "good.json").write_text('{"min_imv_hours": 100.5, "window_hours": 6}')
+    page.locator("input[type=file]").set_input_files(tmp_path / "good.json")
+    expect_cohort(page, bedside, min_imv_hours=100.5, window_hours=6)
+
+
+def test_pinned_cohorts_are_compared_and_a_sweep_is_drawn(page, dashboard):
+    page.goto(f"{dashboard}/cohort_explorer?cohort=min_imv_hours-12&cohort_b=broken&tab=Compare")
+    expect(page.get_by_text("link could not be read")).to_be_visible()
+    page.get_by_role("button", name="Pin as A").click()
+    expect(page.get_by_text("A and B are the same cohort")).to_be_visible()
+    page.get_by_role("slider").first.press("ArrowRight")
+    expect(page.get_by_role("row", name="Minimum ventilation (h) 12 13")).to_be_visible()
+    expect(page.locator(".js-plotly-plot")).to_contain_text("Time ventilated")
+
+    page.goto(f"{dashboard}/cohort_explorer?cohort=min_age-125&tab=Literature")
+    expect(page.get_by_text("No training patient meets these criteria")).to_be_visible()
+    expect(page.get_by_text("These definitions have no AUROC")).to_be_visible()
+    expect(page.get_by_role("row", name="Zeng et al. 2022 12 48 8,599 30 0")).to_be_visible()
