@@ -131,6 +131,6 @@ def _forest(points: Sequence[tuple[object, ...]], axis: str, guide: float) -> go
         showlegend=False,
         margin={"t": 8},
         xaxis={"title": axis},
-        yaxis={**labels, "range": [len(points) - 0.5, -0.5]},
+        yaxis={**labels, "ticklabelstandoff": 8, "range": [len(points) - 0.5, -0.5]},
     )
     return drawn.add_vline(guide, line={"color": MUTED, "width": 1, "dash": "dot"})

@@ -18,7 +18,7 @@ from ..risk.evaluation.performance import Bin, Line, Performance
 from .theme import LOWERS, MUTED, RAISES, SERIES, band, figure
 
 Models = Mapping[str, Performance]
-_SHARE = {"range": [0, 1.01], "tickformat": ".0%"}
+_SHARE = {"range": [0, 1.03], "tickformat": ".0%"}
 _GUIDE = {"color": MUTED, "width": 1, "dash": "dot"}
 _GROUP_COLOURS = {"Lowest third": LOWERS, "Middle third": MUTED, "Highest third": RAISES}
 
@@ -173,4 +173,7 @@ def _guide(x: Sequence[float], y: Sequence[float], name: str, **line: Any) -> go
 
 
 def _figure(traces: list[go.Scatter], guides: list[go.Scatter], **layout: Any) -> go.Figure | None:
-    return figure([*traces, *guides], 440, **layout) if traces else None
+    if not traces:
+        return None
+    legend = {"y": 0, "yref": "container", "yanchor": "bottom"}
+    return figure([*traces, *guides], 460, legend=legend, margin={"t": 8}, **layout).update_yaxes(ticklabelstandoff=6)

@@ -16,6 +16,11 @@ _FLAGGED_BY = ("Both", "The model alone", "The checklist alone", "Neither")
 _DIRECTIONS = {1: "Higher risk", -1: "Lower risk", 0: "Mixed"}
 
 
+def notes_finding(results: Results) -> str:
+    found = results.notes
+    return found.why if isinstance(found, Missing) else _change("In logistic regression, notes", found.pairs[0].gain)
+
+
 def notes_table(results: Results) -> Section:
     title, found = "What notes add", results.notes
     if isinstance(found, Missing):
@@ -31,7 +36,7 @@ def notes_table(results: Results) -> Section:
         for pair in found.pairs
     ]
     added, shuffled = found.pairs[:2]
-    finding = f"{_change('Notes', added.gain)} {_change('Shuffled notes', shuffled.gain)}"
+    finding = f"{notes_finding(results)} {_change('Shuffled notes', shuffled.gain)}"
     if alarms := added.extra_false_alarms:
         finding += f" Notes change false alarms per 100 patients by {say_estimate(alarms, 1)}."
     note = (

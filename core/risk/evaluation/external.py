@@ -59,7 +59,7 @@ def beside(risks: pd.Series, predictions: pd.DataFrame, results: Results, ours: 
         _refuse_repeats(risks.index.to_series())
     both = predictions.assign(theirs=ids.map(risks).astype(float)).dropna(subset="theirs")
     matched = int(ids.isin(risks.index).sum())
-    matching = f"{matched:,} of the file's {len(risks):,} ids are among the {len(predictions):,} test patients"
+    matching = f"The file's {len(risks):,} ids match {matched:,} of the {len(predictions):,} test patients"
     if not matched:
         raise UserError(f"{matching}: give each stay's hospitalization_id, as this export has it.")
     matching += f", {matched - len(both):,} of them without a risk." if matched > len(both) else "."

@@ -95,7 +95,7 @@ def _fixed_rule(model: Model, cohort: Cohort) -> Fit:
         return Fit(met, met, cohort.train, HIGH_RISK_ITEMS, "Items that the records show to be met")
     score = published_scorer().score(cohort.matrix)
     average = score[cohort.train].mean() if cohort.train.any() else 0
-    return Fit(score, score, cohort.train, average, "As published; flags scores above the training average")
+    return Fit(score, score, cohort.train, average, "As published")
 
 
 def _cox(matrix: pd.DataFrame, cohort: Cohort) -> Fit:

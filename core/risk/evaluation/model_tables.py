@@ -6,13 +6,13 @@ import pandas as pd
 
 from ...metrics import counts_per_100
 from ..checklist import HIGH_RISK_ITEMS, PUBLISHED_ACCURACY
-from ..exploration.cells import Count, Score, Share, Table
+from ..exploration.cells import Count, Number, Score, Share, Table
 from .catalogue import MODELS
 from .cohort import NO_NOTES
 from .disclosure import any_small, hidden_groups
 from .judging import Judged
 from .performance import Flagging
-from .results import Missing, Results
+from .results import PENDING, Missing, Results
 from .sections import Row, Section, count_cells, no_section, performance_cells, say_count, say_estimate, section
 from .survival import BOOSTING_ROWS
 
@@ -41,8 +41,8 @@ def headline(results: Results) -> str:
 def model_table(results: Results) -> Section:
     """The paper's table 4."""
     title = "Every model on the test patients"
-    if results.why_not:
-        return no_section(title, results.why_not)
+    if results.why_not or not results.judged:
+        return no_section(title, results.why_not or PENDING)
     rows: list[Row] = []
     for name, judged in results.judged.items():
         cells = performance_cells(judged.test, hide_flagging=results.hides_counts(name))
@@ -50,8 +50,8 @@ def model_table(results: Results) -> Section:
         rows.append({"Model": judged.title, **first, "Training AUROC": Score.of(judged.training_auroc), **cells})
     note = (
         "AUROC is the chance that a failure is ranked above a success: 0.5 is a coin toss. A training AUROC far above "
-        "it means overfitting. Sensitivity to accuracy are for flagging a risk at or above the threshold, which is "
-        "the training failure rate unless another was chosen."
+        "it means overfitting. The columns from sensitivity on are for flagging a risk at or above the training "
+        "failure rate. With each figure is its 95% interval."
     )
     remarks = [*_not_fitted(results), *(text for name, text in _REMARKS.items() if name in results.judged)]
     return section(results, Table(title, note, rows), headline(results), remarks)
@@ -59,10 +59,11 @@ def model_table(results: Results) -> Section:
 
 def settings_table(results: Results) -> Section:
     title = "How each model was set up"
-    if results.why_not:
-        return no_section(title, results.why_not)
+    if results.why_not or not results.judged:
+        return no_section(title, results.why_not or PENDING)
     rows: list[Row] = [
-        {"Model": judged.title, "Column": name, "Setting": judged.setting} for name, judged in results.judged.items()
+        {"Model": judged.title, "Column": name, "Setting": judged.setting, "Flags": flagged(name, judged)}
+        for name, judged in results.judged.items()
     ]
     note = "Tuned settings were chosen by 8-fold cross-validated AUROC on the training patients."
     return section(results, Table(title, note, rows))
@@ -101,9 +102,9 @@ def timing_table(results: Results) -> Section:
         hidden = hidden_groups([(one.failures[-1], one.patients - one.failures[-1]) for one in timing.groups])
         for group, hide in zip(timing.groups, hidden, strict=True):
             failed = Share(0 if hide and results.shareable else group.failures[-1], group.patients, as_rate=True)
-            expected = f"{group.predicted[-1]:.1%}"
+            expected = Number((100 * group.predicted[-1],), group.patients, decimals=1)
             who: Row = {"Model": model, "Risk group": group.name, "Patients": Count(group.patients)}
-            rows.append({**who, "Expected to fail": expected, "Failed": failed})
+            rows.append({**who, "Expected to fail, %": expected, "Failed": failed})
     note = (
         f"Failures within {results.criteria.window_hours:g} h, by thirds of predicted risk. The survival models "
         "censor patients at discharge, which tends to raise their risks."
@@ -136,8 +137,8 @@ def patients_table(results: Results, name: str) -> Section:
     if isinstance(judged, Missing):
         return no_section(title, judged)
     cells = judged.test.flagging.cells
-    failed, flagged = (pd.Series(pattern).repeat(cells) for pattern in ([0, 0, 1, 1], [0, 1, 0, 1]))
-    if (per_100 := counts_per_100(failed, flagged, 1)) is None:
+    failed, flags = (pd.Series(pattern).repeat(cells) for pattern in ([0, 0, 1, 1], [0, 1, 0, 1]))
+    if (per_100 := counts_per_100(failed, flags, 1)) is None:
         return no_section(title, "Too few of these test patients failed, or too few did not, to say.")
     support = 0 if results.hides_counts(name) else min(cells)
     outcomes = {
@@ -147,14 +148,20 @@ def patients_table(results: Results, name: str) -> Section:
         "Rightly cleared": per_100.cleared,
     }
     rows: list[Row] = [{"Outcome": label, "Per 100": Score.of(found, support, 0)} for label, found in outcomes.items()]
+    caught, missed, alarms, _ = (round(found.value) for found in outcomes.values())
     finding = (
-        f"Of 100 extubations, {per_100.caught.value:.0f} failures are caught and {per_100.missed.value:.0f} missed, "
-        f"with {per_100.false_alarms.value:.0f} false alarms."
+        f"Of 100 extubations, {caught} {'failure is' if caught == 1 else 'failures are'} caught and {missed} missed, "
+        f"with {alarms} false alarm{'s' * (alarms != 1)}."
     )
-    cut = judged.test.flagging.threshold
-    flags = f"a risk of {cut:.0%}" if MODELS[name].is_probability else f"{cut:.2g}"
-    note = f"{judged.title}, flagging {flags} or more, on {say_count(results, sum(cells))} test patients."
+    note = f"{judged.title}, flagging {flagged(name, judged)}, on {say_count(results, sum(cells))} test patients."
     return section(results, Table(title, note, rows), "" if results.shareable and any_small(support) else finding)
+
+
+def flagged(name: str, judged: Judged) -> str:
+    """Whom a model flags, such as "a risk of 21% or more"."""
+    threshold = judged.test.flagging.threshold
+    kinds = {"checklist": f"{threshold:g} items", "published": f"a score of {threshold:z.2f}"}
+    return f"{kinds.get(name, f'a risk of {threshold:.0%}')} or more"
 
 
 def _calibration_finding(judged: Judged | None) -> str:
@@ -168,8 +175,8 @@ def _calibration_finding(judged: Judged | None) -> str:
         "too high": found.intercept.high < 0,
     }
     said = " and ".join(fault for fault, applies in faults.items() if applies)
-    verdict = f"its risks are {said}" if said else "no clear sign that its risks are off"
-    return f"{judged.title}: {verdict}. Calibration slope {say_estimate(found.slope, 2)}, where 1 is ideal."
+    verdict = f"its risks are {said}" if said else "its risks are not clearly off"
+    return f"{judged.title}: {verdict}. The slope is {say_estimate(found.slope, 2)}, where 1 is ideal."
 
 
 def _not_fitted(results: Results) -> list[str]:

@@ -51,6 +51,11 @@ class Flagging(Record):
     def failures(self) -> int:
         return sum(self.cells[2:])
 
+    def in_hundred(self) -> list[int]:
+        """Caught, missed, falsely alarmed and cleared. Those cleared take up the rounding, so that they add to 100."""
+        shares = [round(100 * count / self.patients) for count in self.cells[:0:-1]]
+        return [*shares, max(100 - sum(shares), 0)]
+
 
 class Bin(Record):
     mean_risk: float

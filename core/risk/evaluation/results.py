@@ -19,6 +19,9 @@ class Missing(Record):
     pending: bool = False
 
 
+PENDING = Missing(why="Still being worked out.", pending=True)
+
+
 class Sizes(Record):
     """Each pair is of failures and successes."""
 

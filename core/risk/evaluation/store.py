@@ -23,10 +23,10 @@ from .fitting import fit_default, fit_model
 from .importance import Inputs, coefficients, shap_summary
 from .judging import Judged, judge
 from .performance import Record
-from .results import Missing, Results, Sizes
+from .results import PENDING, Missing, Results, Sizes
 from .transport import Hospitals, OverTime, Subgroups, leave_hospital_out, over_time, subgroups
 
-VERSION = 1
+VERSION = 2
 """Goes up whenever the same build and criteria would give other results."""
 
 _ANALYSES: dict[str, Any] = {
@@ -46,7 +46,6 @@ STEPS = (
 )
 _KINDS: dict[str, Any] = dict.fromkeys(MODELS, Judged) | _ANALYSES
 _READERS: dict[str, TypeAdapter[Any]] = {step: TypeAdapter(_KINDS[step] | Missing) for step in STEPS}
-_PENDING = Missing(why="Still being worked out.", pending=True)
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,9 @@ class Evaluation:
             noted_test=cohort.outcomes(cohort.test & cohort.noted),
             has_notes=cohort.has_notes,
         )
-        models, analyses = ({step: self._read(step) for step in steps} for steps in (MODELS, _ANALYSES))
+        # Last first, so that while a job is running no step is seen without those that it builds on.
+        found = {step: self._read(step) for step in reversed(STEPS)}
+        models, analyses = ({step: found[step] for step in steps} for steps in (MODELS, _ANALYSES))
         return Results(self.criteria, sizes, models, shareable=shareable, **analyses)
 
     def predictions(self) -> pd.DataFrame:
@@ -113,7 +114,7 @@ class Evaluation:
 
     def _read(self, step: str) -> Any:
         path = self._path(step)
-        return _READERS[step].validate_json(path.read_bytes()) if path.exists() else _PENDING
+        return _READERS[step].validate_json(path.read_bytes()) if path.exists() else PENDING
 
     def _values(self) -> dict[str, np.ndarray]:
         paths = {name: self._path(name, "parquet") for name in MODELS}

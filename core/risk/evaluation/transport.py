@@ -94,10 +94,12 @@ def leave_hospital_out(cohort: Cohort, usual: np.ndarray) -> Hospitals:
     matrix, pairs = cohort.matrix[MODELS[cohort.full_model].columns], []
     for name in sorted(hospitals.unique()):
         rows = (hospitals == name).to_numpy()
+        patients = cohort.table["patient_id"]
+        elsewhere = cohort.train & ~patients.isin(patients[rows]).to_numpy()
         # A constant risk has no AUROC, so a hospital whose peers are too few to learn from shows "not enough data".
         risk = baseline = np.zeros(rows.sum())
-        if min(cohort.outcomes(rows)) >= MIN_PER_CLASS and cohort.can_learn_from(cohort.train & ~rows):
-            risk, baseline = logistic_on(matrix, cohort, cohort.train & ~rows).risk(matrix[rows]), usual[rows]
+        if min(cohort.outcomes(rows)) >= MIN_PER_CLASS and cohort.can_learn_from(elsewhere):
+            risk, baseline = logistic_on(matrix, cohort, elsewhere).risk(matrix[rows]), usual[rows]
         pairs.append(Pair.of(name, cohort.failed[rows], risk, baseline))
     return Hospitals(pairs=pairs)
 

@@ -1,0 +1,19 @@
+import streamlit as st
+
+from components.performance import choose_evaluation, current_results, show_summary
+from components.performance_tabs import TABS
+from components.shell import open_page
+
+page = open_page("Model performance", "How well each model foresees failure in patients that it never learnt from.")
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    evaluation = choose_evaluation(page)
+    # The report button goes here.
+with st.container():
+    results = current_results(page, evaluation)
+with st.container():
+    show_summary(page, evaluation, results)
+if not results.why_not:
+    for show, tab in zip(TABS.values(), st.tabs(list(TABS), key="section", bind="query-params"), strict=True):
+        if tab.open:
+            with tab:
+                show(page, evaluation, results)

@@ -1,0 +1,32 @@
+import pytest
+
+from core.cohort.criteria import PRESETS
+from core.cohort.dataset import Dataset
+from core.commands.evaluate import complete
+from core.jobs import quietly
+from core.risk.evaluation.store import Evaluation
+
+
+@pytest.fixture(scope="session")
+def evaluation(site):
+    evaluation = Evaluation(site.dataset(), PRESETS["paper"])
+    complete(site, evaluation, quietly)
+    return evaluation
+
+
+@pytest.fixture(scope="session")
+def results(evaluation):
+    return evaluation.results()
+
+
+@pytest.fixture
+def evaluation_of(site, tmp_path):
+    """A fresh evaluation of an altered table of stays."""
+
+    def build(alter, criteria=PRESETS["paper"]):
+        built = site.dataset()
+        dataset = Dataset(tmp_path, built.manifest)
+        vars(dataset)["stays"] = alter(built.stays.copy())
+        return Evaluation(dataset, criteria)
+
+    return build
