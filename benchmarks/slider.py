@@ -5,6 +5,7 @@ AUROC 1,000 times. Times are CPU time on one thread. With --browser, the wait on
 """
 
 import argparse
+import gc
 import importlib
 import statistics
 import time
@@ -56,6 +57,7 @@ def plain(stays: pd.DataFrame, criteria: Criteria) -> Estimate:
 
 
 def timed(recipe: Recipe, stays: pd.DataFrame, criteria: Criteria) -> tuple[float, Estimate]:
+    gc.collect()
     start = time.process_time()
     if (auroc := recipe(stays, criteria)) is None:
         raise SystemExit("This export is too small to fit a model to.")

@@ -37,6 +37,7 @@ def test_criteria_follow_the_controls_the_url_and_a_file(page, dashboard, site, 
     page.get_by_role("button", name="Save these criteria").click()
     expect(page.get_by_text("Saved as “Short *window*”")).to_be_visible()
     assert site.saved_criteria.all()["Short *window*"] == Criteria(**chosen)
+    expect(page.get_by_role("combobox", name="Definition")).to_have_value("Saved: Short *window*")
     with page.expect_download() as download:
         page.get_by_role("button", name="Download as a file").click()
     assert Criteria.load(download.value.path()) == Criteria(**chosen)

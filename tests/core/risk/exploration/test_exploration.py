@@ -122,7 +122,12 @@ def test_the_export_is_repeatable_rounded_and_blind_to_test_patients(stays, data
     assert first == second
     assert not first.cautions
     for table in first.tables.values():
-        counts = table.numbers().filter(regex=r"count$|: (patients|failed)$|^(Patients|Stays|Known|Trained on)$").stack().dropna()
+        counts = (
+            table.numbers()
+            .filter(regex=r"count$|: (patients|failed)$|^(Patients|Stays|Known|Trained on)$")
+            .stack()
+            .dropna()
+        )
         assert ((counts >= 10) & (counts % 10 == 0)).all()
     figures = exploration_figures(first.tables)
     assert list(figures) == ["ventilation", "window", "grid", "literature", "ranks"]
