@@ -10,7 +10,7 @@ from ..risk.evaluation.performance import Performance
 from ..risk.evaluation.results import Results
 from ..risk.evaluation.sections import Section
 from ..risk.evaluation.tables import sections
-from ..risk.exploration.cells import Score
+from ..risk.exploration.cells import Count, Score
 from .performance_curves import calibration_figure, decision_figure, pr_figure, roc_figure, timing_figure
 from .theme import LOWERS, MUTED, PRIMARY, RAISES, figure
 
@@ -50,7 +50,11 @@ def chosen_models(results: Results, names: Sequence[str]) -> dict[str, Performan
 
 def curve_charts(models: dict[str, Performance], shareable: bool = False) -> dict[str, Chart]:
     """Those of `roc`, `pr`, `calibration` and `decision` that can be drawn."""
-    ending = " The band is the first model's 95% interval."
+    if not models:
+        return {}
+    patients = Count(next(iter(models.values())).flagging.patients)
+    size = f"about {patients.safe()}" if shareable else patients
+    ending = f" The band is the first model's 95% interval, on {size} test patients."
     ending += " Points that rest on under 10 patients are left out." * shareable
     kinds = {
         "roc": (roc_figure, "ROC curve", "Nearer the top left is better: more failures caught for fewer false alarms."),

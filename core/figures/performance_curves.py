@@ -19,6 +19,7 @@ from .theme import LOWERS, MUTED, RAISES, SERIES, band, figure
 
 Models = Mapping[str, Performance]
 _SHARE = {"range": [0, 1.03], "tickformat": ".0%"}
+_FEWEST_POINTS = 4  # A ROC curve thinned to its ends would be taken for chance.
 _GUIDE = {"color": MUTED, "width": 1, "dash": "dot"}
 _GROUP_COLOURS = {"Lowest third": LOWERS, "Middle third": MUTED, "Highest third": RAISES}
 
@@ -133,7 +134,7 @@ def _traces(lines: Mapping[str, Line], models: Models, pattern: str = ".0%") -> 
     traces: list[go.Scatter] = []
     colours = _colours(models)
     for title, line in lines.items():
-        if not line.x:
+        if len(line.x) < _FEWEST_POINTS:
             continue
         if not traces:
             known = line.at(np.flatnonzero(np.isfinite(np.add(line.low, line.high))).tolist())

@@ -101,6 +101,7 @@ def timing_table(results: Results) -> Section:
     for model, timing in timed:
         hidden = hidden_groups([(one.failures[-1], one.patients - one.failures[-1]) for one in timing.groups])
         for group, hide in zip(timing.groups, hidden, strict=True):
+            # A share of none is always hidden, which hides a complementary group too.
             failed = Share(0 if hide and results.shareable else group.failures[-1], group.patients, as_rate=True)
             expected = Number((100 * group.predicted[-1],), group.patients, decimals=1)
             who: Row = {"Model": model, "Risk group": group.name, "Patients": Count(group.patients)}

@@ -44,7 +44,9 @@ def no_section(title: str, why: Missing | str) -> Section:
 
 
 def say_count(results: Results, count: int) -> str:
-    return f"about {Count(count).safe()}" if results.shareable else f"{count:,}"
+    if not results.shareable:
+        return f"{count:,}"
+    return f"under {SMALL}" if count < SMALL else f"about {Count(count).safe()}"
 
 
 def say_estimate(estimate: Estimate, decimals: int = 3) -> str:

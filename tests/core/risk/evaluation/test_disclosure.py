@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.figures.performance import charts, table_chart
+from core.figures.performance import charts, curve_charts, table_chart
 from core.risk.evaluation.analysis_tables import subgroup_table
 from core.risk.evaluation.disclosure import hidden_groups, spaced_points
+from core.risk.evaluation.performance import performance
 from core.risk.evaluation.tables import sections
 from core.risk.evaluation.transport import Subgroups
 
@@ -64,6 +65,13 @@ def test_shareable_curves_give_away_no_small_count(shared):
     assert (np.diff(roc.y) * failures > 9.4).all() and (np.diff(roc.x) * successes > 9.4).all()
     dots = next(trace for trace in drawn["calibration"].figure.data if trace.mode == "markers")
     assert 1 <= len(dots.x) <= failures // 10
+
+
+def test_a_curve_with_too_few_points_to_share_is_not_drawn():
+    failed, risk = np.arange(60) < 15, np.random.default_rng(0).random(60)
+    models = {"Model": performance(failed, (risk + failed / 2) / 2, 0.25, is_probability=True)}
+    assert "roc" in curve_charts(models)
+    assert "roc" not in curve_charts(models, shareable=True)
 
 
 def test_a_hospitals_name_stays_text_in_a_figure(results):
