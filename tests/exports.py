@@ -4,6 +4,7 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 
 import pandas as pd
+import pytest
 
 from core.cohort.criteria import PRESETS
 from core.cohort.dataset import build_dataset
@@ -62,6 +63,17 @@ class Stay:
     def note(self, hours, text):
         return self.row("notes", recorded_dttm=stamp(hours), text=text)
 
+    def revision(self, note, revision, created, revised, text, kind="Respiratory Therapy Note"):
+        keys = {"note_id": note, "revision_id": revision}
+        times = {"creation_dttm": stamp(created), "revision_dttm": stamp(revised)}
+        self.row("clinical_notes_facts", **keys, **times, note_type=kind)
+        return self.row("clinical_notes_text", **keys, note_text=text)
+
+    def expect(self, preset="paper", criteria=None, **columns):
+        """What this stay's row should hold, None being missing. `check` compares it."""
+        self.export.expected.append(pytest.param((self.name, preset, criteria or {}, columns), id=self.name))
+        return self
+
     def location(self, hours, until, category, name=None):
         return self.row(
             "adt", in_dttm=stamp(hours), out_dttm=stamp(until), location_category=category, location_name=name
@@ -81,6 +93,7 @@ class Stay:
 class HandExport:
     def __init__(self):
         self.tables = defaultdict(list)
+        self.expected = []
 
     def stay(self, name, patient=None, admitted=0, left=500, to="Home", age=55, died=None, height=170, weight=80):
         stay = Stay(self, name, patient or f"patient-{name}")
@@ -118,3 +131,17 @@ def build(export, reader=None, **options):
 def rows(dataset, preset="paper", **changes):
     """Every ventilated stay under the criteria, by hospitalization id."""
     return select(dataset.stays, PRESETS[preset].changed(**changes)).set_index("hospitalization_id")
+
+
+def check(dataset, case):
+    """One of a `HandExport`'s `expected` cases."""
+    name, preset, criteria, columns = case
+    row = rows(dataset, preset, **criteria).loc[name, list(columns)]
+    assert {column: None if pd.isna(value) else value for column, value in row.items()} == {
+        column: pytest.approx(value) if type(value) in (int, float) else value for column, value in columns.items()
+    }
+
+
+def problems(dataset):
+    """How many rows have each problem, by "table: what"."""
+    return {f"{problem.table}: {problem.what}": problem.rows for problem in dataset.manifest.inventory.problems}

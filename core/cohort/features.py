@@ -1,5 +1,7 @@
 """The one feature engine. It is keyed on (stay, time), and sees only what was known before that time."""
 
+from datetime import datetime
+
 import numpy as np
 import pandas as pd
 
@@ -67,24 +69,22 @@ GROUP BY moment, name
 
 _FACTS = f"""
 WITH charted AS (
-    SELECT moment, greatest(count(passed), count(*) - count(passed)) AS trials, count(*) FILTER (NOT passed)
-        AS failures,
-        max(time) AS latest, arg_max_null(passed, time) AS passed
+    SELECT moment, greatest(count(passed), count(*) - count(passed)) AS trials,
+        count(*) FILTER (NOT passed) AS failures, max(time) AS latest, arg_max_null(passed, time) AS passed
     FROM moments JOIN trials USING (stay) WHERE time < t GROUP BY moment
 ), derived AS (
     SELECT moment, count(*) FILTER (starts_trial) AS trials, max(time) FILTER (starts_trial) AS latest
     FROM moments JOIN derived_trials USING (stay) WHERE time < t GROUP BY moment
 ), airway AS (
-    SELECT moment, bool_or(tracheostomy OR device IS NOT DISTINCT FROM 'trach_collar') AS tracheostomy, max(time)
-        AS latest,
-        arg_max(mode, (time, mode)) FILTER (time >= t - INTERVAL {MAX_CARRY_HOURS} HOUR) AS mode
+    SELECT moment, bool_or(tracheostomy OR device IS NOT DISTINCT FROM 'trach_collar') AS tracheostomy,
+        max(time) AS latest, arg_max(mode, (time, mode)) FILTER (time >= t - INTERVAL {MAX_CARRY_HOURS} HOUR) AS mode
     FROM moments JOIN respiratory USING (stay) WHERE time < t GROUP BY moment
 ), wishes AS (
     SELECT moment, arg_max(status, (time, limited, status)) AS status, arg_max(limited, (time, limited)) AS limited
-    FROM moments JOIN code_status USING (stay) WHERE time <= t GROUP BY moment
+    FROM moments JOIN code_status USING (stay) WHERE time < t GROUP BY moment
 ), places AS (
-    SELECT moment, arg_max(unit, (time, unit)) AS unit FROM moments JOIN locations USING (stay)
-        WHERE time < t GROUP BY moment
+    SELECT moment, arg_max(unit, (time, unit)) AS unit
+    FROM moments JOIN locations USING (stay) WHERE time < t GROUP BY moment
 ), written AS (
     SELECT moment, count(*) AS notes FROM moments JOIN readings USING (stay)
     WHERE time >= t - INTERVAL {NOTE_HOURS} HOUR AND known_from < t AND coalesce(t <= known_until, true) GROUP BY moment
@@ -125,9 +125,9 @@ def compute_features(
         connection.register(
             "weights", pd.DataFrame({"moment": keys["moment"].to_numpy(), "weight": columns["weight_kg"]})
         )
-        columns |= _dosed(connection, len(keys), inventory)
+        columns |= _dosed(connection, _after(keys, inventory.first_infusion), _after(keys, inventory.first_bolus))
         columns |= _diagnosed(connection, len(keys))
-        columns |= _observed(connection, len(keys), inventory)
+        columns |= _observed(connection, _after(keys, inventory.first_note))
     return pd.concat([facts, pd.DataFrame(columns)], axis="columns").set_axis(moments.index)
 
 
@@ -142,8 +142,12 @@ def features_under(features: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
     return pd.concat([features.drop(columns=list(changes)), pd.DataFrame(changes, features.index)], axis="columns")
 
 
+def _after(moments: pd.DataFrame, time: datetime | None) -> np.ndarray:
+    return (moments["t"] > (time or pd.NaT)).to_numpy()
+
+
 def _spread(
-    long: pd.DataFrame, column: str, names: tuple[str, ...], size: int, blank: float | None
+    long: pd.DataFrame, column: str, names: tuple[str, ...], size: int, blank: float | np.ndarray | None
 ) -> dict[str, np.ndarray]:
     """One array per name, with a place for every moment."""
     wide = np.full((len(names), size), blank, dtype=object if blank is None else float)
@@ -171,10 +175,9 @@ def _measured(connection: Connection, size: int) -> Columns:
     }
 
 
-def _dosed(connection: Connection, size: int, inventory: Inventory) -> Columns:
-    long = connection.execute(_DOSED).df()
-    infusions = inventory.has_rows("medication_admin_continuous")
-    none_given = 0 if infusions or inventory.has_rows("medication_admin_intermittent") else np.nan
+def _dosed(connection: Connection, charts_infusions: np.ndarray, charts_boluses: np.ndarray) -> Columns:
+    long, size = connection.execute(_DOSED).df(), len(charts_infusions)
+    none_given = np.where(charts_infusions | charts_boluses, 0, np.nan)
     total = _spread(long, "total", _DOSE_GROUPS, size, none_given)
     total["vasopressor"] = total["vasopressor"] / (WINDOW_HOURS * 60)
     rate, unknown = (
@@ -184,7 +187,7 @@ def _dosed(connection: Connection, size: int, inventory: Inventory) -> Columns:
         **{f"{group}_dose": np.round(column, 9) for group, column in total.items()},
         **_spread(long.assign(given=1), "given", ("paralytic",), size, none_given),
         "vasopressor_rate": np.round(rate / 60, 9),
-        "vasopressor_rate_is_whole": (unknown == 0) & infusions,
+        "vasopressor_rate_is_whole": (unknown == 0) & charts_infusions,
     }
 
 
@@ -199,13 +202,13 @@ def _diagnosed(connection: Connection, size: int) -> Columns:
     return columns
 
 
-def _observed(connection: Connection, size: int, inventory: Inventory) -> Columns:
-    """Table 3's 0 for "not documented" holds only if there are notes, and every recent one could be read."""
-    long = connection.execute(_OBSERVED).df()
+def _observed(connection: Connection, writes_notes: np.ndarray) -> Columns:
+    """Table 3's 0 for "not documented" holds only once the site has notes, and if every recent one could be read."""
+    long, size = connection.execute(_OBSERVED).df(), len(writes_notes)
     found = _spread(long, "level", (*OBSERVATIONS, UNREAD), size, None)
     levels = {name: pd.Series(column, dtype="str") for name, column in found.items()}
     unread = levels.pop(UNREAD).notna()
-    undocumented = pd.Series(np.where(unread | (not inventory.has_notes), np.nan, 0))
+    undocumented = pd.Series(np.where(unread | ~writes_notes, np.nan, 0))
     return {
         **{name: levels[name].map(codes).astype(float).fillna(undocumented) for name, codes in NOTE_CODES.items()},
         **{f"{name}_level": column for name, column in levels.items()},

@@ -4,9 +4,8 @@ from .quality import Checks
 from .vocabulary import category, count_unknown
 
 LOCATIONS = f"""
-SELECT DISTINCT stay, in_dttm AS time, out_dttm AS until, nullif(stripped(hospital_id), '') AS hospital,
-    coalesce(nullif(stripped(location_name), ''), replace(nullif(stripped(location_type), ''), '_', ' '),
-        upper(location_category)) AS unit,
+SELECT DISTINCT stay, in_dttm AS time, out_dttm AS until, filled(hospital_id) AS hospital,
+    coalesce(filled(location_name), replace(filled(location_type), '_', ' '), upper(location_category)) AS unit,
     {category("location", "location_category")} AS category
 FROM adt
 """
@@ -19,14 +18,17 @@ WHERE start_dttm >= admission AND status IS NOT NULL
 """
 
 ROSTER = """
-SELECT stay, nullif(stripped(name), '') AS name, nullif(stripped(mrn), '') AS mrn, nullif(stripped(bed), '') AS bed
+SELECT stay, filled(name) AS name, filled(mrn) AS mrn, filled(bed) AS bed
 FROM roster JOIN admissions USING (stay, hospitalization_id)
 QUALIFY row_number() OVER (PARTITION BY stay ORDER BY admission DESC, name, mrn, bed) = 1
 """
 
+# Other systems' numbers look like ICD-9: any SNOMED CT code that starts with 428 would be heart failure.
+_IS_ICD = r"coalesce(regexp_matches(diagnosis_code_format, 'icd|^(9|10)'), true)"
+
 # `time` is when a code may first be used for a ventilated stay, and `own_bill` marks a code from that stay's own bill.
 # An encounter diagnosis is often dated back to the admission, so it is treated as a billing code.
-DIAGNOSES = r"""
+DIAGNOSES = rf"""
 WITH coded AS (
     SELECT admissions.patient_id, admissions.stay AS billed_stay, admission AS time, poa_present, diagnosis_code,
         diagnosis_code_format
@@ -41,7 +43,8 @@ SELECT DISTINCT stay, time, coalesce(billed_stay = stay, false) AS own_bill, upp
     CASE WHEN diagnosis_code_format LIKE '%10%' THEN 10 WHEN diagnosis_code_format LIKE '%9%' THEN 9
         WHEN regexp_matches(code, '^(\d|V)') THEN 9 ELSE 10 END AS version
 FROM coded JOIN stays USING (patient_id)
-WHERE code <> '' AND (billed_stay IS NULL OR billed_stay < stay OR (billed_stay = stay AND poa_present))
+WHERE code <> '' AND {_IS_ICD}
+    AND (billed_stay IS NULL OR billed_stay < stay OR (billed_stay = stay AND poa_present))
     AND stay IN (SELECT stay FROM respiratory WHERE device IN ('imv', 't_piece'))
 """
 
@@ -52,19 +55,23 @@ _IS_THERAPY_NOTE = f"""(
         AND regexp_matches(concat(note_type, ' ', note_author_specialty), '(?i)resp|ventilat')))"""
 
 # A revision stands from `known_from` until `known_until`; `time` is when the note was first written.
+# A later revision with no time of its own could have been written after any extubation, so it is left out.
 NOTES = f"""
 WITH revisions AS (
     SELECT DISTINCT stay, hospitalization_id, note_id, revision_id, creation_dttm, note_text AS text,
         greatest(creation_dttm, revision_dttm) AS known_from
     FROM clinical_notes_facts JOIN clinical_notes_text USING (stay, hospitalization_id, note_id, revision_id)
     WHERE {_IS_THERAPY_NOTE}
+    QUALIFY revision_dttm IS NOT NULL OR rank() OVER (
+        PARTITION BY hospitalization_id, note_id, creation_dttm
+        ORDER BY try_cast(revision_id AS DOUBLE), revision_id) = 1
 ), written AS (
-    SELECT stay, min(creation_dttm) OVER each_note AS time, known_from, lead(known_from) OVER each_note
-        AS known_until, text
+    SELECT stay, min(creation_dttm) OVER each_note AS time, known_from,
+        lead(known_from) OVER each_note AS known_until, text
     FROM revisions
     WINDOW each_note AS (
-        PARTITION BY hospitalization_id, note_id ORDER BY known_from, try_cast(revision_id
-            AS DOUBLE), revision_id, text)
+        PARTITION BY hospitalization_id, note_id
+        ORDER BY known_from, try_cast(revision_id AS DOUBLE), revision_id, text)
     UNION
     SELECT stay, recorded_dttm, recorded_dttm, NULL, text FROM notes
 )
@@ -80,6 +87,9 @@ def count_context_problems(checks: Checks) -> None:
         checks.count(table, f"raw_{table} WHERE start_dttm IS NULL", "no start_dttm", "Left out.", "warning")
         strays = f"raw_{table} ANTI JOIN stays USING (patient_id)"
         checks.count(table, strays, "patient_id has no hospitalization", "Left out.", "warning")
+    for table in ("hospital_diagnosis", "patient_diagnosis"):
+        others = f"raw_{table} WHERE NOT {_IS_ICD}"
+        checks.count_by(table, others, "diagnosis_code_format", "not ICD codes", "Left out.", "warning")
     table = "clinical_notes_facts"
     checks.count_by(
         table, f"{table} WHERE NOT {_IS_THERAPY_NOTE}", "note_type", "not respiratory-therapy notes", "Left out."

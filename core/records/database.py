@@ -58,6 +58,7 @@ class Records:
         """
         wanted = "true" if stays is None else f"stay IN ({', '.join(str(int(stay)) for stay in [-1, *stays])})"
         with connect(self.folder / "spill") as connection:
+            connection.execute("SET parquet_metadata_cache = true")
             connection.execute("CREATE MACRO hours(since, until) AS (epoch_us(until) - epoch_us(since)) / 3.6e9")
             for table in tables:
                 source = f"read_parquet({file_literal(self.path(table))}, hive_partitioning = false)"

@@ -28,7 +28,7 @@ _UNIT = re.compile(rf"(?P<amount>[a-z]+?)s?(?P<per_kg>/kg)?(?:/(?P<period>{'|'.j
 
 
 class Drug(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     unit: Literal["mg", "mcg", "mL", "units"] = "mg"
     iv: PositiveFloat | None = None

@@ -13,10 +13,11 @@ from .schema import COLUMN_COSTS
 from .staging import stage
 from .stays import create_stays
 
+_VENTILATED = "SELECT DISTINCT stay FROM respiratory WHERE device IN ('imv', 't_piece')"
 _STORED = {
     "stays": "SELECT * EXCLUDE (death_contradicted) FROM stays",
     "respiratory": "SELECT stay, time, device, mode, tracheostomy, peep_set, pressure_support_set FROM respiratory",
-    "measurements": "FROM measurements SEMI JOIN (FROM respiratory WHERE device IN ('imv', 't_piece')) USING (stay)",
+    "measurements": f"FROM measurements SEMI JOIN ({_VENTILATED}) USING (stay)",
     "trials": TRIALS,
     "doses": DOSES,
     "locations": context.LOCATIONS,
@@ -42,7 +43,7 @@ def ingest(
         for (table, column), cost in COLUMN_COSTS.items():
             if table in sources and column not in sources[table].columns:
                 checks.add(table, f"no column {column}", cost, None, "warning")
-        rows = stage(checks, sources, date_order)
+        rows = stage(checks, sources, date_order, records.folder)
         create_stays(checks)
         create_measurements(checks)
         create_administrations(checks, dose_table(doses))
@@ -53,6 +54,10 @@ def ingest(
             "SELECT count(*), min(admission), coalesce(max(greatest(last_sign, discharge)), max(admission)) FROM stays"
         ).fetchall()[0]
         simulated = scalar(connection, "SELECT coalesce(bool_or(is_simulated), false) FROM raw_hospitalization")
+        first_infusion, first_bolus = (
+            scalar(connection, f"SELECT min(admin_dttm) FROM medication_admin_{kind}")
+            for kind in ("continuous", "intermittent")
+        )
     with records.open("trials", "notes") as connection:
         return Inventory(
             tables={table: TableFound(file=export.files[table].name, rows=count) for table, count in rows.items()},
@@ -62,5 +67,7 @@ def ingest(
             start=start,
             end=end,
             first_charted_trial=scalar(connection, "SELECT min(time) FROM trials"),
-            has_notes=scalar(connection, "SELECT count(*) > 0 FROM notes"),
+            first_note=scalar(connection, "SELECT min(known_from) FROM notes"),
+            first_infusion=first_infusion,
+            first_bolus=first_bolus,
         )

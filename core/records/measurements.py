@@ -10,17 +10,17 @@ from .vocabulary import MEASURES, category, count_unknown
 
 _UNUSED_VITALS = ("sbp", "dbp", "intracranialpressure", "pulsepressurevariation")
 _TRIAL_CATEGORIES = ("sbtdeliverypassfail", "sbtdeliveryperformed")
-_UNIT_SPELLING = "spelling(translate(reference_unit, 'µμ³⁹', 'uu39'))"
 
 TRIALS = f"""
 SELECT stay, recorded_dttm AS time,
     bool_and(passed) FILTER (assessment_category = 'sbtdeliverypassfail') AS passed
 FROM (
     SELECT *, coalesce(
-        CASE WHEN spelling(categorical_value) IN ('pass', 'passed') THEN true
-            WHEN spelling(categorical_value) IN ('fail', 'failed') THEN false END,
-        yes_or_no(categorical_value), yes_or_no(numerical_value)) AS passed
-    FROM patient_assessments WHERE assessment_category IN ({literals(_TRIAL_CATEGORIES)})
+        CASE WHEN result IN ('pass', 'passed') THEN true WHEN result IN ('fail', 'failed') THEN false END,
+        yes_or_no(categorical_value), yes_or_no(numerical_value::VARCHAR)) AS passed
+    FROM (
+        SELECT *, spelling(categorical_value) AS result
+        FROM patient_assessments WHERE assessment_category IN ({literals(_TRIAL_CATEGORIES)}))
 )
 WHERE passed OR (NOT passed AND assessment_category = 'sbtdeliverypassfail')
 GROUP BY ALL
@@ -34,6 +34,11 @@ def create_measurements(checks: Checks) -> None:
     connection.register("lab_unit", _lab_unit_table())
     settings = ", ".join(f"{_possible(name, _setting(name))} AS {name}" for name in VENTILATOR_COLUMNS)
     connection.execute(f"""
+        -- Six places undo the error of 32-bit floats. round(x, 6) is five times slower.
+        CREATE MACRO rounded(x) AS round(x * 1e6) / 1e6;
+
+        CREATE TYPE measure_name AS ENUM ({literals(list(MEASURES))});
+
         CREATE TABLE respiratory AS
         SELECT DISTINCT stay, recorded_dttm AS time,
             coalesce({category("device", "device_category")}, CASE WHEN device_category <> '' THEN 'other' END)
@@ -44,13 +49,17 @@ def create_measurements(checks: Checks) -> None:
         CREATE TABLE blood_labs AS
         SELECT stay, lab_result_dttm AS time, name, low, high, lab_value_numeric, reference_unit, factor
         FROM labs JOIN measure ON source = 'labs' AND written = lab_category
-        LEFT JOIN lab_unit ON lab = name AND unit = coalesce({_UNIT_SPELLING}, '')
+        LEFT JOIN (
+            SELECT reference_unit, spelling(plain) AS spelt
+            FROM (SELECT reference_unit, translate(reference_unit, 'µμ³⁹', 'uu39') AS plain FROM raw_labs GROUP BY 1)
+        ) USING (reference_unit)
+        LEFT JOIN lab_unit ON lab = name AND unit = coalesce(spelt, '')
         WHERE lab_value_numeric IS NOT NULL
             AND coalesce(regexp_matches(lab_specimen_category, 'blood|plasma|serum'), true);
 
         CREATE TABLE charted AS
-        SELECT source, stay, time, name::ENUM ({literals(list(MEASURES))}) AS name, round(value, 6) AS value,
-            round(value, 6) BETWEEN low AND high AS possible, count(*) AS copies
+        SELECT source, stay, time, name::measure_name AS name, rounded(value) AS value,
+            rounded(value) BETWEEN low AND high AS possible, count(*) AS copies
         FROM (
             SELECT source, stay, recorded_dttm AS time, name, vital_value AS value, low, high
             FROM vitals JOIN measure ON source = 'vitals' AND written = vital_category
@@ -63,9 +72,9 @@ def create_measurements(checks: Checks) -> None:
         ) WHERE value IS NOT NULL GROUP BY ALL;
 
         CREATE VIEW measurements AS
-        SELECT stay, time, name::VARCHAR AS name, value FROM charted WHERE possible
+        SELECT stay, time, name, value FROM charted WHERE possible
         UNION ALL
-        SELECT DISTINCT * FROM (
+        SELECT DISTINCT stay, time, name::measure_name, value FROM (
             UNPIVOT (
                 SELECT stay, time, {", ".join(VENTILATOR_COLUMNS)},
                     CASE WHEN peep_obs > peep_set THEN peep_obs - peep_set WHEN peep_obs <= peep_set THEN 0 END
@@ -83,7 +92,7 @@ def _setting(name: str) -> str:
 
 def _possible(name: str, value: str) -> str:
     low, high = MEASURES[name].range
-    return f"CASE WHEN round({value}, 6) BETWEEN {low} AND {high} THEN round({value}, 6) END"
+    return f"CASE WHEN rounded({value}) BETWEEN {low} AND {high} THEN rounded({value}) END"
 
 
 def _measure_table() -> pd.DataFrame:

@@ -30,7 +30,10 @@ class TableFound(BaseModel):
 
 
 class Inventory(BaseModel):
-    """`end` is the end of the data: its latest respiratory row, vital sign or discharge, in UTC."""
+    """`end` is the end of the data: its latest respiratory row, vital sign or discharge. Times are UTC.
+
+    Before a `first_` time the site charted nothing of that kind, so silence then does not mean "none".
+    """
 
     tables: dict[str, TableFound]
     problems: list[Problem]
@@ -39,7 +42,13 @@ class Inventory(BaseModel):
     start: datetime
     end: datetime
     first_charted_trial: datetime | None
-    has_notes: bool
+    first_note: datetime | None
+    first_infusion: datetime | None
+    first_bolus: datetime | None
+
+    @property
+    def has_notes(self) -> bool:
+        return self.first_note is not None
 
     def has_rows(self, table: str) -> bool:
         return table in self.tables and self.tables[table].rows > 0

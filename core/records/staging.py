@@ -1,6 +1,7 @@
 """Each file cast to typed columns in a table `raw_<name>`, counting what cannot be read."""
 
 import re
+from pathlib import Path
 
 import pandas as pd
 
@@ -9,7 +10,7 @@ from . import dates
 from .database import Connection, literals, scalar
 from .quality import Checks
 from .schema import TABLES, Kind
-from .source import Source, reading
+from .source import Source
 
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", ".", "-")
 _TYPES = {"time": "TIMESTAMP", "number": "DOUBLE", "flag": "BOOLEAN"}
@@ -18,9 +19,12 @@ _MOST_UNREADABLE = {"time": 0.05, "number": 0.5, "flag": 0.5}
 _EXPECTED = {"time": "a time such as 2024-03-01 07:00+00:00", "number": "a number", "flag": "0 or 1"}
 
 _MACROS = rf"""
-CREATE MACRO stripped(x) AS trim(x::VARCHAR, e' \t\r\n' || chr(160));
+-- Trimming is slow, so it is tried only on text that starts or ends with something unusual.
+CREATE MACRO stripped(x) AS CASE WHEN ascii(x) BETWEEN 33 AND 126 AND ascii(x[-1]) BETWEEN 33 AND 126 THEN x
+    ELSE trim(x, e' \t\r\n' || chr(160)) END;
 CREATE MACRO is_blank(x) AS lower(stripped(x)) IN ({literals(_BLANKS)});
-CREATE MACRO spelling(x) AS CASE WHEN NOT is_blank(x) THEN regexp_replace(lower(x::VARCHAR), '[^\pL\pN]', '', 'g') END;
+CREATE MACRO filled(x) AS CASE WHEN NOT is_blank(x) THEN stripped(x) END;
+CREATE MACRO spelling(x) AS CASE WHEN NOT is_blank(x) THEN regexp_replace(lower(x), '[^\pL\pN]', '', 'g') END;
 CREATE MACRO utc(x) AS make_timestamp(epoch_us(x));
 CREATE MACRO iso_time(x) AS CASE
     WHEN regexp_full_match(x, '\d{{4}}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)?)?)?')
@@ -30,13 +34,11 @@ CREATE MACRO without_grouping(x, comma_is_decimal) AS CASE
     WHEN regexp_full_match(x, '-?[1-9]\d{{0,2}}(,\d{{3}})+(\.\d+)?') AND (contains(x, '.') OR NOT comma_is_decimal)
     THEN replace(x, ',', '')
     ELSE replace(x, ',', '.') END;
-CREATE MACRO text_number(x, comma_is_decimal) AS coalesce(
-    try_cast(x AS DOUBLE),
-    try_cast(without_grouping(replace(stripped(rtrim(stripped(x), '%')), '−', '-'), comma_is_decimal) AS DOUBLE));
 CREATE MACRO finite(x) AS CASE WHEN isfinite(x) THEN x END;
-CREATE MACRO yes_or_no(x) AS CASE
-    WHEN spelling(x) IN ('1', 'true', 't', 'yes', 'y') OR try_cast(x AS DOUBLE) = 1 THEN true
-    WHEN spelling(x) IN ('0', 'false', 'f', 'no', 'n') OR try_cast(x AS DOUBLE) = 0 THEN false END;
+CREATE MACRO written_number(x, comma_is_decimal) AS finite(try_cast(without_grouping(
+    regexp_replace(replace(x, '−', '-'), '\pZ*%$|[\x{{a0}}\x{{202f}}]', '', 'g'), comma_is_decimal) AS DOUBLE));
+CREATE MACRO yes_or_no(x) AS coalesce(
+    try_cast(x AS BOOLEAN), try_cast(regexp_replace(trim(x), '[.,]0*$', '') AS BOOLEAN));
 """
 
 
@@ -45,7 +47,9 @@ def spelling(text: str) -> str:
     return re.sub(r"[\W_]", "", text.lower())
 
 
-def stage(checks: Checks, sources: dict[str, Source], date_order: dates.DateOrder | None) -> dict[str, int]:
+def stage(
+    checks: Checks, sources: dict[str, Source], date_order: dates.DateOrder | None, scratch: Path
+) -> dict[str, int]:
     """Create every `raw_` table, empty if the export lacks it, and return the row counts of those it has.
 
     Times without an offset are taken to be in the connection's zone.
@@ -53,59 +57,56 @@ def stage(checks: Checks, sources: dict[str, Source], date_order: dates.DateOrde
     connection = checks.connection
     connection.execute(_MACROS)
     for table in TABLES:
-        _load(connection, table, sources.get(table))
+        _load(connection, table, sources.get(table), scratch)
     _read_other_times(connection, sources, date_order)
-    for table, source in sources.items():
-        _count_unreadable(checks, table, source)
-    return {table: scalar(connection, f"SELECT count(*) FROM raw_{table}") for table in sources}
-
-
-def number_expression(column: str, source: Source) -> str:
-    return f"finite(text_number({column}, {source.separator == ';'}))"
+    return {table: _finish(checks, table, source) for table, source in sources.items()}
 
 
 def _cast(source: Source, name: str, kind: Kind) -> str:
+    """Every row pays for this, so it reads the usual forms alone. The rest are read later, from `<name>_unread`."""
     column, stored = source.columns[name]
+    text = f"({column}::VARCHAR)"
     if kind == "id" and stored.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
-        return rf"regexp_replace(nullif({column}::VARCHAR, 'nan'), '\.0*$', '')"
+        return rf"regexp_replace(nullif({text}, 'nan'), '\.0*$', '')"
     if kind == "time" and stored.startswith(("TIMESTAMP", "DATE")):
         return f"utc(finite({column}::TIMESTAMPTZ))"
-    if kind == "number" and re.match("DOUBLE|FLOAT|DECIMAL|U?[A-Z]*INT", stored):
+    if kind == "number" and re.fullmatch(r"DOUBLE|FLOAT|DECIMAL[\d(, )]*|[A-Z]*INT(EGER)?", stored):
         return f"finite({column}::DOUBLE)"
     return {
-        "id": f"nullif(stripped({column}), '')",
-        "text": f"{column}::VARCHAR",
-        "category": f"spelling({column})",
-        "time": f"iso_time({column}::VARCHAR)",
-        "number": number_expression(f"{column}::VARCHAR", source),
-        "flag": f"yes_or_no({column})" if stored != "BOOLEAN" else column,
+        "id": f"nullif(stripped({text}), '')",
+        "text": text,
+        "category": f"spelling({text})",
+        "time": f"iso_time({text})",
+        "number": f"finite(try_cast({text} AS DOUBLE))",
+        "flag": f"yes_or_no({text})" if stored != "BOOLEAN" else column,
     }[kind]
 
 
-def _load(connection: Connection, table: str, source: Source | None) -> None:
+def _load(connection: Connection, table: str, source: Source | None, scratch: Path) -> None:
     """Beside each time, number or flag, `<name>_unread` keeps any text that did not cast."""
-    selected = []
+    cast, unread = [], []
     for name, kind in TABLES[table].columns.items():
         if source is None or name not in source.columns:
-            value, unread = f"NULL::{_TYPES.get(kind, 'VARCHAR')}", "NULL::VARCHAR"
+            value, text = f"NULL::{_TYPES.get(kind, 'VARCHAR')}", "NULL::VARCHAR"
         else:
-            column = source.columns[name][0]
-            value = _cast(source, name, kind)
-            unread = f"CASE WHEN {value} IS NULL AND NOT is_blank({column}) THEN stripped({column}) END"
-        selected += [f'{value} AS "{name}"'] + [f"{unread} AS {name}_unread"] * (kind in _TYPES)
-    create = f"CREATE TABLE raw_{table} AS SELECT {', '.join(selected)}"
+            value, text = _cast(source, name, kind), f"{source.columns[name][0]}::VARCHAR"
+        cast.append(f'{value} AS "{name}"')
+        if kind in _TYPES:
+            cast.append(f"CASE WHEN {value} IS NULL THEN {text} END AS {name}_unread")
+            unread.append(f"filled({name}_unread) AS {name}_unread")
     if source is None:
-        connection.execute(f"{create} WHERE false")
+        connection.execute(f"CREATE TABLE raw_{table} AS SELECT {', '.join(cast)} WHERE false")
         return
     key = next(iter(TABLES[table].needed))
     needed = ", ".join(source.columns[name][0] for name in TABLES[table].needed)
-    is_data = (
-        f"trim(concat({needed})) <> '' AND lower({source.columns[key][0]}) IS DISTINCT FROM '{key}'"
-        if source.separator
-        else f"{source.columns[key][0]} IS NOT NULL OR concat({needed}) <> ''"
-    )
-    with reading(source.path):
-        connection.execute(f"{create} FROM {source.scan} WHERE {is_data}")
+    first = f"({source.columns[key][0]}::VARCHAR)"
+    # Empty rows go, and so do the headers of files that were joined end to end.
+    is_data = f"CASE WHEN ascii({first}) > 32 THEN lower({first}) <> '{key}' ELSE trim(concat({needed})) <> '' END"
+    selected = f"* REPLACE ({', '.join(unread)})" if unread else "*"
+    with source.scanning(scratch) as scan:
+        connection.execute(
+            f"CREATE TABLE raw_{table} AS SELECT {selected} FROM (SELECT {', '.join(cast)} FROM {scan} WHERE {is_data})"
+        )
 
 
 def _read_other_times(connection: Connection, sources: dict[str, Source], given: dates.DateOrder | None) -> None:
@@ -151,20 +152,33 @@ def _lookup(written: list[str], iso: list[str | None]) -> pd.DataFrame:
     return pd.DataFrame({"written": written, "iso": iso}, dtype="str")
 
 
-def _count_unreadable(checks: Checks, table: str, source: Source) -> None:
-    for name, kind in TABLES[table].columns.items():
-        if kind not in _TYPES or name not in source.columns:
-            continue
-        read, unread = checks.connection.execute(
-            f"SELECT count({name}), count({name}_unread) FILTER ({name} IS NULL) FROM raw_{table}"
-        ).fetchall()[0]
+def _finish(checks: Checks, table: str, source: Source) -> int:
+    """Read the numbers written in other ways, count what is still unread, and return the number of rows."""
+    connection = checks.connection
+    columns = {name: kind for name, kind in TABLES[table].columns.items() if name in source.columns}
+    tallies = (
+        f"[count({name}), {f'count({name}_unread) FILTER ({name} IS NULL)' if kind in _TYPES else 0}]"
+        for name, kind in columns.items()
+    )
+    rows, *counts = connection.execute(f"SELECT count(*), {', '.join(tallies)} FROM raw_{table}").fetchall()[0]
+    if not rows:
+        checks.add(table, "the table has no rows", TABLES[table].cost or "Nothing is taken from it.", None, "warning")
+    for (name, kind), (read, unread) in zip(columns.items(), counts, strict=True):
+        given = read + unread
+        if rows and not given and name in TABLES[table].needed:
+            checks.add(table, f"{name} is empty in every row", "Taken as missing.", None, "warning")
+        if unread and kind == "number":
+            number = f"written_number({name}_unread, {source.separator == ';'})"
+            unread -= scalar(connection, f"UPDATE raw_{table} SET {name} = {number} WHERE {number} IS NOT NULL")
         # Billing has its own codes for "unknown" and "exempt".
-        if unread > _MOST_UNREADABLE[kind] * (read + unread) and name != "poa_present":
+        if unread and unread > _MOST_UNREADABLE[kind] * given and name != "poa_present":
             raise UserError(
-                f"{source.path.name}, column {name}: {unread:,} of {read + unread:,} values are not {_EXPECTED[kind]}."
+                f"{source.path.name}, column {name}: {unread:,} of {given:,} values are not {_EXPECTED[kind]}."
             )
-        checks.add(table, f"{name} is not {_EXPECTED[kind]}", "Taken as missing.", unread, "warning")
+        if unread:
+            checks.add(table, f"{name} is not {_EXPECTED[kind]}", "Taken as missing.", unread, "warning")
         if kind == "time":
             outside = f"{name} NOT BETWEEN '1890-01-01' AND '2260-01-01'"
-            cleared = scalar(checks.connection, f"UPDATE raw_{table} SET {name} = NULL WHERE {outside}")
+            cleared = scalar(connection, f"UPDATE raw_{table} SET {name} = NULL WHERE {outside}")
             checks.add(table, f"{name} is a placeholder, before 1890 or after 2259", "Taken as missing.", cleared)
+    return rows

@@ -23,8 +23,14 @@ WITH listed AS (
     FROM listed
     WINDOW earlier AS (
         PARTITION BY patient_id ORDER BY admission, hospitalization_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+), dated AS (
+    SELECT *, max(admission) FILTER (opens_stay) OVER (PARTITION BY patient_id ORDER BY admission, hospitalization_id)
+        AS stay_start
+    FROM opened
 )
-SELECT *, (sum(opens_stay::INT) OVER (ORDER BY patient_id, admission, hospitalization_id))::INT AS stay FROM opened
+-- Stays are numbered, and so stored, in order of time: a ward's rows then lie together in each file.
+SELECT *, (sum(opens_stay::INT) OVER (ORDER BY stay_start, patient_id, admission, hospitalization_id))::INT AS stay
+FROM dated
 """
 
 _PATIENTS = f"""
@@ -88,10 +94,22 @@ def create_stays(checks: Checks) -> None:
                 f"The {table} table repeats a {key} with different details in {repeats:,} of its rows: keep one each."
             )
     for table in TABLES:
+        if table != "roster":
+            _refuse_foreign_ids(checks, table)
         if table != "hospitalization" and "hospitalization_id" in TABLES[table].needed:
             _tie_to_stays(checks, table)
     connection.execute(_STAYS)
     _count_problems(checks)
+
+
+def _refuse_foreign_ids(checks: Checks, table: str) -> None:
+    key = next(iter(TABLES[table].needed))
+    none_match = f"EXISTS (FROM raw_{table}) AND NOT EXISTS (FROM raw_{table} SEMI JOIN admissions USING ({key}))"
+    if scalar(checks.connection, f"SELECT {none_match}"):
+        raise UserError(
+            f"No {key} in the {table} table is in the hospitalization table: "
+            "check that both write ids the same way, leading zeros included."
+        )
 
 
 def _tie_to_stays(checks: Checks, table: str) -> None:
@@ -100,14 +118,9 @@ def _tie_to_stays(checks: Checks, table: str) -> None:
     checks.connection.execute(f"""
         CREATE VIEW {table} AS SELECT admissions.stay, raw.*
         FROM raw_{table} AS raw JOIN admissions USING (hospitalization_id) WHERE {timed}""")
-    rows, strays, untimed = checks.connection.execute(f"""
-        SELECT count(*), count(*) FILTER (stay IS NULL), count(*) FILTER (NOT ({timed}))
+    strays, untimed = checks.connection.execute(f"""
+        SELECT count(*) FILTER (stay IS NULL), count(*) FILTER (NOT ({timed}))
         FROM raw_{table} LEFT JOIN admissions USING (hospitalization_id)""").fetchall()[0]
-    if rows and strays == rows and table != "roster":
-        raise UserError(
-            f"No hospitalization_id in the {table} table is in the hospitalization table: "
-            "check that both write ids the same way, leading zeros included."
-        )
     checks.add(table, "hospitalization_id is not in the hospitalization table", "Left out.", strays, "warning")
     checks.add(table, f"no {' or '.join(times)}", "Left out.", untimed, "warning")
 
