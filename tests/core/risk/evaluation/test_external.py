@@ -41,7 +41,7 @@ def test_parquet(tmp_path):
         (b"id,risk\n,0.2\n", "id is blank"),
         (b"id,risk\nH7,0,2\n", "more fields"),
         (b"H7,0.2\nH8,0.3\n", "no id column"),
-        (b"", "no id column"),
+        (b"", "is empty"),
         (b"id,risk_a,risk_b\nH7,0.2,0.3\n", "which column"),
         (b"id\nH7\n", "which column"),
         ("id,risk\nH7,0.2\n".encode("utf-16"), "not UTF-8"),
