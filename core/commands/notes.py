@@ -1,5 +1,6 @@
 """Commands that work on a file of notes."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +16,34 @@ from .progress import show_progress
 @click.option("--out", type=FILE, required=True, help="JSON lines: id, status, labels and spans for every note.")
 @reader_options
 @workspace_option
-def read_notes(file: Path, out: Path, **options: Any) -> None:
-    """Read the 15 findings from each note in FILE (JSON lines, CSV or Parquet, with id and text)."""
+@click.option("--job", type=FILE, hidden=True, help="The background job that the dashboard follows: FOLDER/NAME.")
+def read_notes(file: Path, out: Path, job: Path | None, **options: Any) -> None:
+    """Read the 15 findings from each note in FILE (JSON lines, CSV or Parquet, with id and text).
+
+    A note that cannot be read is written as failed. If every note fails, so does the command.
+    """
+    from ..jobs import Job
     from ..notes.files import read_notes_file, write_readings
     from ..notes.readers import ReaderSettings, open_reader
     from ..workspace import Workspace
 
-    if out == file:
+    if out.exists() and out.samefile(file):
         raise UserError("--out is the file of notes itself: give another name.")
-    settings = chosen_reader(ReaderSettings(), options)
-    cache = None if settings.reader == "rules" else Workspace(options["workspace"]).note_cache
-    reader, notes = open_reader(settings, cache), read_notes_file(file)
-    with show_progress() as on_step:
+    with (
+        show_progress() as show,
+        Job(job.parent, job.name).running(show, str(out)) if job else nullcontext(show) as on_step,
+    ):
+        settings = chosen_reader(ReaderSettings(), options)
+        cache = None if settings.reader == "rules" else Workspace(options["workspace"]).note_cache
+        reader, notes = open_reader(settings, cache), read_notes_file(file)
         readings = reader.read([note["text"] for note in notes], lambda *count: on_step("Reading notes", *count))
-    write_readings(out, notes, readings)
+        write_readings(out, (note["id"] for note in notes), readings)
+        failed = [reading for reading in readings if reading.status == "failed"]
+        if len(failed) == len(notes):
+            raise UserError(f"Every note failed, and is marked so in {out.name}. The first: {failed[0].problem}")
     summary = f"Read {len(notes):,} notes into {out}."
-    if failed := sum(reading.status == "failed" for reading in readings):
-        summary += f" {failed:,} failed: run the command again to retry them."
+    if failed:
+        summary += f" {len(failed):,} failed: run the command again to retry them."
     if dropped := sum(reading.dropped for reading in readings):
         summary += f" {dropped:,} findings were dropped because their quotes are not in the note."
     click.echo(summary)

@@ -1,7 +1,7 @@
-"""Files of notes: JSON lines, CSV or Parquet, with `id` and `text`."""
+"""Files of notes (JSON lines, CSV or Parquet, with `id` and `text`), and files of what a reader found in them."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,46 +11,69 @@ from ..workspace import atomically
 from .schema import Reading
 
 MAX_FILE_BYTES = 2 * 10**9
-Note = dict[str, Any]
+Fields = dict[str, Any]
 
 
-def read_notes_file(path: Path) -> list[Note]:
+def read_notes_file(path: Path) -> list[Fields]:
     """Each note's fields under lower-case names, in order. `text` is always a string, exactly as it was saved."""
-    if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
-        raise UserError(f"{path.name} is over the limit of {MAX_FILE_BYTES // 10**9} GB: split it.")
+    return [note for _, note in placed_notes(path)]
+
+
+def placed_notes(path: Path, max_bytes: int = MAX_FILE_BYTES) -> list[tuple[str, Fields]]:
+    """As `read_notes_file`, with each note's place in the file, for messages."""
+    check_size(path, max_bytes)
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-        with reading(path):
-            notes = list(_json_lines(path))
+        notes = [(where, _with_text(where, note)) for where, note in json_lines(path, ("id", "text"))]
     else:
-        notes = read_text_table(path, ("id", "text")).fillna("").to_dict("records")
+        rows = read_text_table(path, ("id", "text")).fillna("").to_dict("records")
+        notes = [(f"{path.name}, data row {number}", row) for number, row in enumerate(rows, 1)]
     if not notes:
         raise UserError(f"{path.name} holds no notes.")
     return notes
 
 
-def write_readings(path: Path, notes: Iterable[Note], readings: Iterable[Reading]) -> None:
-    with atomically(path) as draft, draft.open("w", encoding="utf-8") as file:
-        for note, found in zip(notes, readings, strict=True):
-            line = {"id": note["id"], "status": found.status, "labels": found.labels, "spans": found.spans}
-            extras = {"problem": found.problem, "dropped": found.dropped}
-            file.write(json.dumps(line | {name: value for name, value in extras.items() if value}) + "\n")
+def check_size(path: Path, max_bytes: int) -> None:
+    if not path.is_file():
+        raise UserError(f"{path} is not a file: check the path.")
+    if path.stat().st_size > max_bytes:
+        raise UserError(f"{path.name} is over the limit of {max_bytes // 10**6:,} MB: split it.")
 
 
-def _json_lines(path: Path) -> Iterator[Note]:
-    with path.open(encoding="utf-8-sig") as file:
+def json_lines(path: Path, needed: Sequence[str]) -> Iterator[tuple[str, Fields]]:
+    """Each line's place, and its fields under lower-case names."""
+    with reading(path), path.open(encoding="utf-8-sig") as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
                 continue
             where = f"{path.name}, line {number}"
             try:
-                fields = json.loads(line)
+                parsed = json.loads(line)
             except (ValueError, RecursionError):
-                fields = None
-            if not isinstance(fields, dict):
+                parsed = None
+            if not isinstance(parsed, dict):
                 raise UserError(f"{where} is not a JSON object: write one note to a line.")
-            note = {name.strip().lower(): value for name, value in fields.items()}
-            if missing := [name for name in ("id", "text") if name not in note]:
+            fields = {name.strip().lower(): value for name, value in parsed.items()}
+            if missing := [name for name in needed if name not in fields]:
                 raise UserError(f"{where} has no {' or '.join(missing)}.")
-            if not isinstance(note["text"], str | None):
-                raise UserError(f"{where}: text must be a string.")
-            yield note | {"text": note["text"] or ""}
+            yield where, fields
+
+
+def write_json_lines(path: Path, lines: Iterable[Fields]) -> None:
+    with atomically(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(line) + "\n" for line in lines)
+
+
+def write_readings(path: Path, ids: Iterable[object], readings: Iterable[Reading]) -> None:
+    write_json_lines(path, (_line(note_id, found) for note_id, found in zip(ids, readings, strict=True)))
+
+
+def _line(note_id: object, found: Reading) -> Fields:
+    line = {"id": note_id, "status": found.status, "labels": found.labels, "spans": found.spans}
+    extras = {"problem": found.problem, "dropped": found.dropped}
+    return line | {name: value for name, value in extras.items() if value}
+
+
+def _with_text(where: str, note: Fields) -> Fields:
+    if not isinstance(note["text"], str | None):
+        raise UserError(f"{where}: text must be a string.")
+    return note | {"text": note["text"] or ""}

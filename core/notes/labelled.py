@@ -1,0 +1,144 @@
+"""Labelled notes as people save them, and a reader's saved answers about them."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import lru_cache
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from ..errors import UserError
+from .files import Fields, check_size, json_lines, placed_notes
+from .schema import CATEGORIES, FINDINGS, Reading
+
+MAX_LABELLED_BYTES = 100 * 10**6
+MAX_LABELLED_NOTES = 50_000
+_LONGEST_QUOTED = 40
+_UNDOCUMENTED = {"", "na", "n/a", "nan", "null", "not_documented", "undocumented", "unlabeled", "unlabelled"}
+_SYNONYMS = {"y": "yes", "true": "yes", "1": "yes", "1.0": "yes", "n": "no", "false": "no"}
+# Where a finding can be "no", these might mean that or "not documented", so they are refused.
+_UNTICKED = {"no", "none", "0", "0.0"}
+_UNANSWERED = Reading(status="failed", problem="The reader's file has no line with this note's id.")
+_READING = TypeAdapter(Reading)
+
+
+@dataclass(frozen=True)
+class LabelledNote:
+    """A finding that is not in `labels` is not documented."""
+
+    id: str
+    text: str
+    labels: Mapping[str, str]
+
+
+def read_labelled_file(path: Path) -> list[LabelledNote]:
+    """Labels are an object under `labels`, or a column for each finding."""
+    placed = placed_notes(path, MAX_LABELLED_BYTES)
+    if len(placed) > MAX_LABELLED_NOTES:
+        raise UserError(f"{path.name} is over the limit of {MAX_LABELLED_NOTES:,} labelled notes: split it.")
+    notes = [LabelledNote(_id(note), _printable(note["text"]), _note_labels(where, note)) for where, note in placed]
+    if not any(note.labels for note in notes):
+        raise UserError(f"{path.name} holds no labels: add a column for each finding, such as cough_weak.")
+    return notes
+
+
+def read_answers(path: Path, notes: Sequence[LabelledNote]) -> list[Reading]:
+    """The reading of each note, by id, from an output of `offvent read-notes`. A note without one has failed."""
+    check_size(path, MAX_LABELLED_BYTES)
+    lines = list(json_lines(path, ("id", "status", "labels")))
+    ids, wanted = [_id(fields) for _, fields in lines], [note.id for note in notes]
+    if ids == wanted:
+        return [_reading(*line, note) for line, note in zip(lines, notes, strict=True)]
+    shared = set(ids) & set(wanted)
+    if not shared:
+        raise UserError(f"{path.name} shares no id with the labelled notes: run read-notes on the same file.")
+    if any(count > 1 and note_id in shared for side in (ids, wanted) for note_id, count in Counter(side).items()):
+        raise UserError(f"An id is repeated, so {path.name} cannot be matched to the notes: give each its own id.")
+    by_id = dict(zip(ids, lines, strict=True))
+    return [_reading(*by_id[note.id], note) if note.id in by_id else _UNANSWERED for note in notes]
+
+
+def _reading(where: str, fields: Fields, note: LabelledNote) -> Reading:
+    try:
+        found = _READING.validate_python(fields | {"labels": _labels(where, fields["labels"])})
+    except ValidationError as error:
+        raise UserError.invalid(where, error) from None
+    if found.status == "failed":
+        return Reading(status="failed", problem=_printable(found.problem or "No reason was given."))
+    if not all(0 <= start <= end <= len(note.text) for spans in found.spans.values() for start, end in spans):
+        raise UserError(f"{where} has a span outside its note's text: run read-notes on the same file.")
+    return found
+
+
+def _id(fields: Fields) -> str:
+    return _printable(str(fields["id"]).strip())
+
+
+def _printable(text: str) -> str:
+    """JSON can hold half a character, which no page can show. Offsets do not move."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def _note_labels(where: str, note: Fields) -> dict[str, str]:
+    columns = _labels(where, {name: value for name, value in note.items() if _is_meant_as_label(name)})
+    nested = _labels(where, note.get("labels"))
+    if clash := next((name for name in columns if nested.get(name, columns[name]) != columns[name]), None):
+        raise UserError(f"{where} gives {clash} two different values: keep one.")
+    return nested | columns
+
+
+def _labels(where: str, given: object) -> dict[str, str]:
+    try:
+        given = json.loads(given) if isinstance(given, str) and given.strip() else given
+    except (ValueError, RecursionError):
+        given = [given]
+    if not isinstance(given := given or {}, dict):
+        raise UserError(f"{where}: labels must be a JSON object, or else give each finding a column of its own.")
+    labels: dict[str, str] = {}
+    for written, cell in given.items():
+        if (name := _finding_names().get(_plain(written))) is None:
+            [nearest] = get_close_matches(_plain(written), FINDINGS, n=1, cutoff=0)
+            raise UserError(f"{where}: {_quoted(written)} is not a finding. Rename it ({nearest}?) or remove it.")
+        if (value := _value(where, name, cell)) and labels.setdefault(name, value) != value:
+            raise UserError(f"{where} gives {name} two different values: keep one.")
+    return labels
+
+
+def _value(where: str, name: str, cell: object) -> str | None:
+    allowed, word = FINDINGS[name].values, "" if cell is None else _plain(str(cell))
+    word = _SYNONYMS.get(word, word).replace("nonpath", "non_path")
+    if word in allowed:
+        return word
+    if word in _UNDOCUMENTED or (allowed == ("yes",) and word in _UNTICKED):
+        return None
+    raise UserError(
+        f"{where}: {name} cannot be {_quoted(str(cell))}. Write {' or '.join(allowed)}, "
+        "or leave it empty if it is not documented."
+    )
+
+
+@lru_cache(maxsize=1)
+def _finding_names() -> dict[str, str]:
+    """A finding may go by its name or its title on the page."""
+    return {name: name for name in FINDINGS} | {_plain(finding.title): name for name, finding in FINDINGS.items()}
+
+
+@lru_cache(maxsize=1024)
+def _is_meant_as_label(column: str) -> bool:
+    """Other columns, such as a date, are ignored. A mistyped finding must not be."""
+    name = _plain(column)
+    by_category = name.startswith(tuple(f"{category}_" for category in CATEGORIES))
+    return by_category or bool(get_close_matches(name, _finding_names(), cutoff=0.8))
+
+
+def _plain(word: str) -> str:
+    return re.sub(r"[\s_-]+", "_", word.lower()).strip("_").removeprefix("labels.").replace("colour", "color")
+
+
+def _quoted(value: str) -> str:
+    """A long value may be a note in the wrong column, which no message may hold."""
+    return repr(value) if len(value) <= _LONGEST_QUOTED else f"a text of {len(value):,} characters"

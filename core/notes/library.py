@@ -1,0 +1,119 @@
+"""A site's labelled files, and the answers that readers have given about them."""
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..jobs import Job
+from ..resources import ASSETS
+from ..workspace import Workspace, digest
+from .files import write_json_lines, write_readings
+from .labelled import LabelledNote, read_answers, read_labelled_file
+from .local import DEFAULT_MODEL
+from .prompts import reader_identity
+from .readers import ReaderSettings
+
+EXAMPLE = ASSETS / "notes" / "example.jsonl"
+_LONGEST_NAME = 48
+
+
+@dataclass(frozen=True)
+class Library:
+    """A stored file is called `NAME~KEY.jsonl`.
+
+    Answers belong to the notes' ids and texts, not to their labels: a file with corrected labels keeps its readers.
+    """
+
+    folder: Path
+
+    def files(self) -> dict[str, Path]:
+        """By title, the newest first and the bundled example last."""
+        return _titled(_stored(self.folder / "files")[::-1], taken=["Example"]) | {"Example": EXAMPLE}
+
+    def add_file(self, source: Path) -> Path:
+        """Keep a copy. It replaces an earlier file only if that has the same name and the same notes."""
+        notes = read_labelled_file(source)
+        path = self.folder / "files" / _file_name(source.name, digest(source.name) + _key(notes))
+        write_json_lines(path, map(asdict, notes))
+        return path
+
+    def remove_file(self, path: Path, notes: Sequence[LabelledNote]) -> None:
+        """The answers go too, unless another file holds the same notes."""
+        (self.folder / "files" / path.name).unlink(missing_ok=True)
+        key = _key(notes)
+        shared = any(self.folder.glob(f"files/*{key}.jsonl")) or key == _key(read_labelled_file(EXAMPLE))
+        if not shared and self.answers_folder(notes).exists():
+            shutil.rmtree(self.answers_folder(notes))
+
+    def answers_folder(self, notes: Sequence[LabelledNote]) -> Path:
+        return self.folder / "answers" / _key(notes)
+
+    def answers(self, notes: Sequence[LabelledNote]) -> dict[str, Path]:
+        """By the reader's title, the oldest first."""
+        return _titled(_stored(self.answers_folder(notes)), taken=["Rules"])
+
+    def add_answers(self, source: Path, notes: Sequence[LabelledNote]) -> None:
+        """Keep an output of `offvent read-notes` as another reader."""
+        readings = read_answers(source, notes)
+        path = self.answers_folder(notes) / _file_name(source.stem, digest(readings))
+        write_readings(path, (note.id for note in notes), readings)
+
+    def start_reading(
+        self, path: Path, notes: Sequence[LabelledNote], settings: ReaderSettings, job: Job, workspace: Workspace
+    ) -> None:
+        """Have a language model read a stored file in the background. The job's goal is the file of its answers."""
+        identity = reader_identity(settings.reader, f"{settings.model} at {settings.url}")
+        out = self.answers_folder(notes) / _file_name(model_title(settings), digest(identity))
+        options = settings.model_dump(exclude_none=True) | {
+            "out": out,
+            "job": job.folder / job.name,
+            "workspace": workspace.root,
+        }
+        job.start(["read-notes", str(path), *(f"--{name}={value}" for name, value in options.items())], str(out))
+
+    @contextmanager
+    def uploaded(self, name: str, content: bytes) -> Iterator[Path]:
+        """An upload as a file, for a moment. It never touches the machine's shared temporary folder."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".upload-", dir=self.folder) as folder:
+            path = Path(folder) / _safe(name)
+            path.write_bytes(content)
+            yield path
+
+
+def model_title(settings: ReaderSettings) -> str:
+    model = settings.model or (DEFAULT_MODEL if settings.reader == "local" else "Model")
+    return f"{Path(model).name} ({'local' if settings.reader == 'local' else 'server'})"
+
+
+def _key(notes: Sequence[LabelledNote]) -> str:
+    return digest([(note.id, note.text) for note in notes])
+
+
+def _safe(name: str) -> str:
+    """Fit for a file's name and a widget's label. The end is kept, since it holds the extension."""
+    return re.sub(r"[^\w .()-]+", "-", name)[-_LONGEST_NAME:].strip(". ") or "Unnamed"
+
+
+def _file_name(title: str, key: str) -> str:
+    return f"{_safe(title)}~{key}.jsonl"
+
+
+def _stored(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*~*.jsonl"), key=lambda path: path.stat().st_mtime_ns)
+
+
+def _titled(paths: list[Path], taken: list[str]) -> dict[str, Path]:
+    titled: dict[str, Path] = {}
+    for path in paths:
+        title = name = path.name.partition("~")[0]
+        copy = 1
+        while title in titled or title in taken:
+            copy += 1
+            title = f"{name} ({copy})"
+        titled[title] = path
+    return titled
