@@ -1,0 +1,57 @@
+"""The button that builds a report, and then its downloads."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import streamlit as st
+
+from core.cohort.criteria import Criteria
+from core.commands.report import report_job, start_report, stored_report
+from core.report.document import HTML, PREDICTIONS, TABLES
+from core.risk.evaluation.store import Evaluation
+
+from .html import draw, notice
+from .shell import Page, show_progress
+
+
+def report_button(page: Page, criteria: Criteria) -> None:
+    """Meant for a horizontal container. The patient-level predictions are never offered."""
+    evaluation = Evaluation(page.bedside.dataset, criteria)
+    folder = stored_report(page.site, evaluation)
+    job = report_job(page.site, folder)
+    status = job.status()
+    if status and status.active:
+        with st.container(width=420):
+            show_progress(job)
+    elif status and status.state == "done" and (folder / HTML).exists():
+        _downloads(folder)
+    else:
+        st.button(
+            "Build the report",
+            on_click=start_report,
+            args=(page.site, evaluation),
+            icon=":material/description:",
+            help="One HTML file with every result and the methods, and its tables, in a form that can be shared.",
+        )
+        if status and status.error:
+            notice(status.error, "error", "The report was not built.")
+
+
+def _downloads(folder: Path) -> None:
+    for label, content, name, kind in (
+        ("Report (HTML)", (folder / HTML).read_bytes, HTML, "text/html"),
+        ("Tables (zip)", lambda: _zipped_tables(folder), f"{TABLES}.zip", "application/zip"),
+    ):
+        st.download_button(label, content, name, kind, on_click="ignore", icon=":material/download:")
+    with st.popover("Predictions", type="tertiary"):
+        draw("report_predictions", path=folder / PREDICTIONS)
+
+
+def _zipped_tables(folder: Path) -> bytes:
+    """Its files bear no time, so that the same tables give the same bytes."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for path in sorted((folder / TABLES).glob("[!.]*.csv")):
+            archive.writestr(zipfile.ZipInfo(f"{TABLES}/{path.name}"), path.read_bytes(), zipfile.ZIP_DEFLATED)
+    return content.getvalue()

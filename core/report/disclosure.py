@@ -1,0 +1,146 @@
+"""What a report must hide beyond what each table hides alone, because its tables can be read together.
+
+A row of sensitivity, specificity and their kin spells out its two-by-two table exactly, so the test patients' totals
+are taken to be known. A count that is only rounded can then be pinned down by those totals.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ..cohort.predictors import PREDICTORS
+from ..metrics import Estimate
+from ..risk.evaluation.catalogue import MODELS
+from ..risk.evaluation.comparisons import Agreement, NoteValue, Pair
+from ..risk.evaluation.disclosure import any_small, spaced_points
+from ..risk.evaluation.judging import Judged, RiskGroup
+from ..risk.evaluation.results import Missing, Results
+from ..risk.evaluation.sections import Section
+from ..risk.evaluation.tables import sections
+from ..risk.evaluation.transport import Hospitals, Subgroups
+from ..risk.exploration import Cohort, Table
+from ..risk.exploration.cells import HIDDEN, SMALL, Count, Counted, Score
+from .curves import on_shared_cuts
+
+UNNAMED = "A small group"
+_WOULD_REVEAL = f"With the other tables, it would give away a count under {SMALL}."
+_FEW_WITHOUT = Missing(why="Nearly all failures or nearly all successes have a note, so the rest could be counted.")
+
+
+def for_release(results: Results, predictions: pd.DataFrame) -> Results:
+    """`results` are shareable, and `predictions` are their `Evaluation.test_predictions`."""
+    if results.why_not:
+        return results
+    models = dict(results.models)
+    for name, judged in results.judged.items():
+        models[name] = _FEW_WITHOUT if results.hides_counts(name) else _model(name, judged, predictions)
+    return replace(
+        results,
+        models=models,
+        notes=_notes(results.notes, results.hides_counts("lr_bmn_noted")),
+        agreement=_agreement(results.agreement),
+        subgroups=_subgroups(results.subgroups),
+        hospitals=_hospitals(results.hospitals),
+    )
+
+
+def released_sections(results: Results) -> dict[str, Section]:
+    """The tables of `for_release` results."""
+    found = sections(results)
+    subgroups, checklist = found["subgroups"], found["checklist"]
+    rows = [
+        row
+        if isinstance(score := row["AUROC"], Score) and score.values
+        else {name: Score((), hidden=True) if isinstance(cell, Counted) else cell for name, cell in row.items()}
+        for row in subgroups.table.rows
+    ]
+    found["subgroups"] = replace(subgroups, table=replace(subgroups.table, rows=rows))
+    if isinstance(results.agreement, Agreement) and any_small(*np.ravel(results.agreement.outcomes)):
+        table = replace(checklist.table, rows=[row | {"Failures": HIDDEN} for row in checklist.table.rows])
+        found["checklist"] = replace(
+            checklist, table=table, finding="", remarks=[f"Failures is hidden. {_WOULD_REVEAL}"]
+        )
+    return found
+
+
+def without_rare_predictors(ranks: Table, *cohorts: Cohort) -> Table:
+    """The sign of a coefficient that rests on a few patients tells what became of them."""
+    rare = {
+        PREDICTORS[name].label
+        for cohort in cohorts
+        for name, values in cohort.matrix.items()
+        if 0 < values.value_counts().iloc[1:].sum() < SMALL
+    }
+    return replace(ranks, rows=[row for row in ranks.rows if row["Predictor"] not in rare])
+
+
+def _tens(count: float) -> int:
+    return Count(round(count)).safe().value or 0
+
+
+def _model(name: str, judged: Judged, predictions: pd.DataFrame) -> Judged:
+    test = judged.test.model_copy(update={"roc": None, "pr": None})
+    if MODELS[name].is_probability:
+        rows = predictions[predictions["noted"] | (not MODELS[name].among_noted)]
+        test = on_shared_cuts(judged.test, rows["failed"].to_numpy(bool), rows[name].to_numpy())
+    timing = judged.timing and judged.timing.model_copy(update={"groups": list(map(_third, judged.timing.groups))})
+    return judged.model_copy(update={"test": test, "timing": timing})
+
+
+def _third(group: RiskGroup) -> RiskGroup:
+    """Thirds of risk are not cut where the curves are, so their counts are rounded. Few successes count as none."""
+    failures, total = np.zeros(len(group.failures), int), group.failures[-1]
+    for point in spaced_points(np.array(group.failures)[:, None], [total]):
+        failures[point:] = _tens(group.failures[point])
+    if any_small(group.patients - total):
+        failures[:] = _tens(group.patients)
+    return group.model_copy(update={"patients": _tens(group.patients), "failures": failures.tolist()})
+
+
+def _notes(found: NoteValue | Missing, hide_noted: bool) -> NoteValue | Missing:
+    if isinstance(found, Missing):
+        return found
+    return NoteValue(pairs=[_alarms_in_tens(pair) for pair in found.pairs if not (pair.among_noted and hide_noted)])
+
+
+def _alarms_in_tens(pair: Pair) -> Pair:
+    """False alarms at a fixed sensitivity may lie a few patients from those in the model table."""
+
+    def rounded(per_100: Estimate | None) -> Estimate | None:
+        if per_100 is None:
+            return None
+        value = 100 * round(per_100.value * pair.patients / 100 / SMALL) * SMALL / _tens(pair.patients)
+        return replace(per_100, value=value, low=min(per_100.low, value), high=max(per_100.high, value))
+
+    names = ("baseline_false_alarms", "false_alarms", "extra_false_alarms")
+    return pair.model_copy(update={name: rounded(getattr(pair, name)) for name in names})
+
+
+def _agreement(found: Agreement | Missing) -> Agreement | Missing:
+    """Its margins are in the model table, so each rounded cell narrows the other three."""
+    if isinstance(found, Agreement) and any_small(*map(sum, found.outcomes)):
+        return Missing(why=_WOULD_REVEAL)
+    return found
+
+
+def _subgroups(found: Subgroups | Missing) -> Subgroups | Missing:
+    """A hospital's name comes from the export, and one that few rows bear may be anything that was misfiled there."""
+    if isinstance(found, Missing):
+        return found
+    return Subgroups(
+        groups=[
+            one.model_copy(update={"name": UNNAMED})
+            if one.factor == "Hospital" and any_small(one.test.flagging.patients)
+            else one
+            for one in found.groups
+        ]
+    )
+
+
+def _hospitals(found: Hospitals | Missing) -> Hospitals | Missing:
+    if isinstance(found, Missing):
+        return found
+    return Hospitals(
+        pairs=[one.model_copy(update={"name": UNNAMED}) if any_small(one.patients) else one for one in found.pairs]
+    )
