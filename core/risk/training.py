@@ -113,13 +113,14 @@ def _candidates(matrix: pd.DataFrame, outcome: np.ndarray, folds: np.ndarray) ->
 def _choose(tables: dict[str, np.ndarray]) -> tuple[str, int]:
     """The best candidate and its setting, from AUROCs by fold.
 
-    The full logistic model answers to every bedside finding, so another must beat it by over a standard error.
+    The full logistic model answers to every bedside finding, so another must beat it by two standard errors: of five
+    rivals, one often gains a single one by luck.
     """
     settings = {name: int(table.mean(axis=0).argmax()) for name, table in tables.items()}
     gains = {
         name: table[:, settings[name]] - tables[PREFERRED][:, settings[PREFERRED]] for name, table in tables.items()
     }
-    clear = [name for name, gain in gains.items() if gain.mean() > gain.std(ddof=1) / np.sqrt(len(gain))]
+    clear = [name for name, gain in gains.items() if gain.mean() > 2 * gain.std(ddof=1) / np.sqrt(len(gain))]
     name = max(clear, key=lambda name: gains[name].mean(), default=PREFERRED)
     return name, settings[name]
 
