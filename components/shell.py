@@ -18,6 +18,7 @@ from core.times import say_hours
 from core.workspace import Workspace
 
 from .html import draw, notice
+from .menu import ensure_menu
 
 DISCLAIMER = "Research software, not a medical device. It supports clinical judgement and does not replace it."
 _SERVER_BEGAN = time.time()
@@ -71,6 +72,7 @@ def open_site(title: str, lead: str = "") -> tuple[Site, Bedside | None]:
 def open_frame(title: str) -> Site:
     """The style and the sidebar alone, for a page that does not show the site's export."""
     os.umask(0o077)
+    ensure_menu()
     st.set_page_config(page_title=f"{title} · offvent", page_icon=str(ASSETS / "icon.svg"), layout="wide")
     st.logo(str(ASSETS / "logo.svg"), size="large")
     st.html(f"<style>{_style_sheets()}</style>")

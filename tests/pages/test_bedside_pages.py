@@ -123,6 +123,7 @@ def test_a_note_that_the_configured_model_fails_on_is_shown_as_unread(page, tmp_
         page.goto(f"{address}/data")
         main = page.get_by_test_id("stMain")
         expect(main).to_contain_text("Bedside model.")
+        expect(page.get_by_test_id("stSidebar")).to_contain_text("Set-up")
         page.get_by_role("tab", name="Note reader").click()
         page.get_by_role("radio", name="A model on a server").click()
         page.get_by_label("Server URL").fill(model.url)
