@@ -2,12 +2,13 @@ import streamlit as st
 
 from components.performance import choose_evaluation, current_results, show_summary
 from components.performance_tabs import TABS
+from components.report import report_button
 from components.shell import open_page
 
 page = open_page("Model performance", "How well each model foresees failure in patients that it never learnt from.")
 with st.container(horizontal=True, vertical_alignment="bottom"):
     evaluation = choose_evaluation(page)
-    # The report button goes here.
+    report_button(page, evaluation.criteria)
 with st.container():
     results = current_results(page, evaluation)
 with st.container():

@@ -66,10 +66,12 @@ class Contents:
 def contents(dataset: Dataset, results: Results) -> Contents:
     """`results` come from `for_release`. Runs any sweeps that are missing."""
     tables = released_sections(results)
-    pictures = {name: [chart] for name, chart in charts(results).items()}
-    curves = [] if results.why_not else curve_charts(chosen_models(results, usual_models(results))).values()
-    pictures["curves"] = list(curves)
-    note = f"Points lie at least {SMALL} failures and {SMALL} successes apart, so the curves are coarser than AUROC is."
+    drawn = charts(results)
+    # The curves' points are already spaced, and spacing them again from their rounded digits would lose some.
+    whole = curve_charts(chosen_models(results, usual_models(results))) if drawn else {}
+    curves = [replace(drawn.pop(name), figure=chart.figure) for name, chart in whole.items() if name in drawn]
+    pictures = {name: [chart] for name, chart in drawn.items()} | {"curves": curves}
+    note = f"A model's points lie {SMALL} failures and {SMALL} successes apart or more. A curve of too few is left out."
     tables["curves"] = Section(Table("Curves", note, []), why_not=None if curves else results.why_not or _TOO_FEW)
     tables["flow"] = Section(flow_table(flow(dataset.stays, results.criteria)).safe())
     tables["split"] = Section(_split_table(results).safe())

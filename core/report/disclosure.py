@@ -16,7 +16,7 @@ from ..risk.evaluation.comparisons import Agreement, NoteValue, Pair
 from ..risk.evaluation.disclosure import any_small, spaced_points
 from ..risk.evaluation.judging import Judged, RiskGroup
 from ..risk.evaluation.results import Missing, Results
-from ..risk.evaluation.sections import Section
+from ..risk.evaluation.sections import Row, Section
 from ..risk.evaluation.tables import sections
 from ..risk.evaluation.transport import Hospitals, Subgroups
 from ..risk.exploration import Cohort, Table
@@ -49,7 +49,7 @@ def released_sections(results: Results) -> dict[str, Section]:
     """The tables of `for_release` results."""
     found = sections(results)
     subgroups, checklist = found["subgroups"], found["checklist"]
-    rows = [
+    rows: list[Row] = [
         row
         if isinstance(score := row["AUROC"], Score) and score.values
         else {name: Score((), hidden=True) if isinstance(cell, Counted) else cell for name, cell in row.items()}
@@ -95,7 +95,8 @@ def _third(group: RiskGroup) -> RiskGroup:
         failures[point:] = _tens(group.failures[point])
     if any_small(group.patients - total):
         failures[:] = _tens(group.patients)
-    return group.model_copy(update={"patients": _tens(group.patients), "failures": failures.tolist()})
+    predicted = [np.nan] * len(failures) if any_small(group.patients) else group.predicted
+    return RiskGroup(name=group.name, patients=_tens(group.patients), failures=failures.tolist(), predicted=predicted)
 
 
 def _notes(found: NoteValue | Missing, hide_noted: bool) -> NoteValue | Missing:
@@ -107,14 +108,18 @@ def _notes(found: NoteValue | Missing, hide_noted: bool) -> NoteValue | Missing:
 def _alarms_in_tens(pair: Pair) -> Pair:
     """False alarms at a fixed sensitivity may lie a few patients from those in the model table."""
 
-    def rounded(per_100: Estimate | None) -> Estimate | None:
-        if per_100 is None:
-            return None
-        value = 100 * round(per_100.value * pair.patients / 100 / SMALL) * SMALL / _tens(pair.patients)
-        return replace(per_100, value=value, low=min(per_100.low, value), high=max(per_100.high, value))
+    def moved(found: Estimate, value: float) -> Estimate:
+        return replace(found, value=value, low=min(found.low, value), high=max(found.high, value))
 
-    names = ("baseline_false_alarms", "false_alarms", "extra_false_alarms")
-    return pair.model_copy(update={name: rounded(getattr(pair, name)) for name in names})
+    before, after = (
+        found and moved(found, 100 * _tens(found.value * pair.patients / 100) / _tens(pair.patients))
+        for found in (pair.baseline_false_alarms, pair.false_alarms)
+    )
+    extra = pair.extra_false_alarms
+    change = moved(extra, after.value - before.value) if extra and before and after else None
+    return pair.model_copy(
+        update={"baseline_false_alarms": before, "false_alarms": after, "extra_false_alarms": change}
+    )
 
 
 def _agreement(found: Agreement | Missing) -> Agreement | Missing:

@@ -21,9 +21,10 @@ from ..records.split import FOLDS, TEST_SHARE
 from ..resources import ASSETS
 from ..risk.evaluation.catalogue import MODELS
 from ..risk.evaluation.results import Results
+from ..risk.evaluation.sections import say_count
 from ..risk.evaluation.store import Evaluation
 from ..risk.exploration import ROUNDING_NOTE
-from ..risk.exploration.cells import SMALL, Count
+from ..risk.exploration.cells import SMALL
 from ..risk.training import MIN_FAILURES
 from ..tables import csv_text
 from ..templates import render
@@ -102,7 +103,7 @@ def _study(evaluation: Evaluation, results: Results) -> dict[str, Any]:
     return {
         "simulated": inventory.simulated,
         "rules": evaluation.criteria,
-        "about": {name: _about(count) for name, count in counts.items()},
+        "about": {name: say_count(results, count) for name, count in counts.items()},
         "years": sorted({inventory.start.year, inventory.end.year}),
         "absent_tables": absent_tables(inventory.tables),
         "absent_predictors": [PREDICTORS[name].label for name in manifest.absent_predictors],
@@ -129,10 +130,6 @@ def _study(evaluation: Evaluation, results: Results) -> dict[str, Any]:
             "procedure_hours": PROCEDURE_HOURS,
         },
     }
-
-
-def _about(count: int) -> str:
-    return f"under {SMALL}" if count < SMALL else f"about {Count(count).safe()}"
 
 
 def _asset(name: str) -> str:

@@ -1,0 +1,33 @@
+import pytest
+
+from core.cli import main
+from core.cohort.criteria import PRESETS
+from core.commands.evaluate import complete
+from core.jobs import quietly
+from core.risk.evaluation.store import Evaluation
+from core.risk.exploration import sweeps
+
+
+@pytest.fixture(scope="session")
+def evaluation(site):
+    evaluation = Evaluation(site.dataset(), PRESETS["paper"])
+    complete(site, evaluation, quietly)
+    return evaluation
+
+
+@pytest.fixture(scope="session")
+def folder(site, tmp_path_factory):
+    """The command's report on the shared hospital."""
+    out = tmp_path_factory.mktemp("report")
+    assert main(["report", *site.arguments(), f"--out={out}"]) == 0
+    return out
+
+
+@pytest.fixture
+def one_point(monkeypatch):
+    """Sweeps of a single step."""
+    for name in ("MIN_IMV_HOURS", "WINDOW_HOURS", "GRID_MIN_IMV_HOURS", "GRID_WINDOW_HOURS"):
+        monkeypatch.setattr(sweeps, name, (24,))
+    sweeps.points.cache_clear()
+    yield
+    sweeps.points.cache_clear()
