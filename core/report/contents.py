@@ -38,18 +38,20 @@ _READING = {
     "ranks": "Each line follows one predictor. A dark one changes sign, or leaves the top 20.",
 }
 _TOO_FEW = f"Too few patients: each figure would rest on under {SMALL} failures or under {SMALL} successes."
+_NO_CURVES = (
+    f"The test patients are too few for a curve with {SMALL} failures and {SMALL} successes between its points."
+)
 
 
 @dataclass(frozen=True)
 class Part:
-    """A `folded` table opens on a click, and in print."""
-
     name: str
     section: Section
     charts: Sequence[Chart] = ()
 
     @property
     def folded(self) -> bool:
+        """Such a table opens on a click, and in print."""
         return self.name in _FOLDED
 
 
@@ -70,9 +72,13 @@ def contents(dataset: Dataset, results: Results) -> Contents:
     # The curves' points are already spaced, and spacing them again from their rounded digits would lose some.
     whole = curve_charts(chosen_models(results, usual_models(results))) if drawn else {}
     curves = [replace(drawn.pop(name), figure=chart.figure) for name, chart in whole.items() if name in drawn]
+    if "roc" not in whole:
+        curves = []  # A smooth calibration curve can be drawn through however few failures.
+    if (timing := drawn.get("time_to_failure")) and not any(trace.mode == "markers" for trace in timing.figure.data):
+        del drawn["time_to_failure"]
     pictures = {name: [chart] for name, chart in drawn.items()} | {"curves": curves}
     note = f"A model's points lie {SMALL} failures and {SMALL} successes apart or more. A curve of too few is left out."
-    tables["curves"] = Section(Table("Curves", note, []), why_not=None if curves else results.why_not or _TOO_FEW)
+    tables["curves"] = Section(Table("Curves", note, []), why_not=None if curves else results.why_not or _NO_CURVES)
     tables["flow"] = Section(flow_table(flow(dataset.stays, results.criteria)).safe())
     tables["split"] = Section(_split_table(results).safe())
     explored, cautions = _explored(dataset, results.criteria)

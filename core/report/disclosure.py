@@ -12,7 +12,7 @@ import pandas as pd
 from ..cohort.predictors import PREDICTORS
 from ..metrics import Estimate
 from ..risk.evaluation.catalogue import MODELS
-from ..risk.evaluation.comparisons import Agreement, NoteValue, Pair
+from ..risk.evaluation.comparisons import SENSITIVITY, Agreement, NoteValue, Pair
 from ..risk.evaluation.disclosure import any_small, spaced_points
 from ..risk.evaluation.judging import Judged, RiskGroup
 from ..risk.evaluation.results import Missing, Results
@@ -20,21 +20,24 @@ from ..risk.evaluation.sections import Row, Section
 from ..risk.evaluation.tables import sections
 from ..risk.evaluation.transport import Hospitals, Subgroups
 from ..risk.exploration import Cohort, Table
-from ..risk.exploration.cells import HIDDEN, SMALL, Count, Counted, Score
+from ..risk.exploration.cells import SMALL, Cell, Count, Number, Score
 from .curves import on_shared_cuts
 
 UNNAMED = "A small group"
-_WOULD_REVEAL = f"With the other tables, it would give away a count under {SMALL}."
-_FEW_WITHOUT = Missing(why="Nearly all failures or nearly all successes have a note, so the rest could be counted.")
+_WOULD_REVEAL = f"Read with the other tables, the figures could give away a count under {SMALL}."
+_NOTED_HIDDEN = f"The comparison among patients with a note is hidden. {_WOULD_REVEAL}"
+_ALARMS_ROUNDED = f"False alarms are worked out from counts rounded to the nearest {SMALL}."
 
 
 def for_release(results: Results, predictions: pd.DataFrame) -> Results:
     """`results` are shareable, and `predictions` are their `Evaluation.test_predictions`."""
     if results.why_not:
         return results
-    models = dict(results.models)
-    for name, judged in results.judged.items():
-        models[name] = _FEW_WITHOUT if results.hides_counts(name) else _model(name, judged, predictions)
+    models = {
+        name: found if isinstance(found, Missing) else _model(name, found, predictions)
+        for name, found in results.models.items()
+        if isinstance(found, Missing) or not results.hides_counts(name)
+    }
     return replace(
         results,
         models=models,
@@ -52,15 +55,20 @@ def released_sections(results: Results) -> dict[str, Section]:
     rows: list[Row] = [
         row
         if isinstance(score := row["AUROC"], Score) and score.values
-        else {name: Score((), hidden=True) if isinstance(cell, Counted) else cell for name, cell in row.items()}
+        else {name: _hidden(cell) for name, cell in row.items()}
         for row in subgroups.table.rows
     ]
     found["subgroups"] = replace(subgroups, table=replace(subgroups.table, rows=rows))
     if isinstance(results.agreement, Agreement) and any_small(*np.ravel(results.agreement.outcomes)):
-        table = replace(checklist.table, rows=[row | {"Failures": HIDDEN} for row in checklist.table.rows])
-        found["checklist"] = replace(
-            checklist, table=table, finding="", remarks=[f"Failures is hidden. {_WOULD_REVEAL}"]
+        table = replace(
+            checklist.table, rows=[row | {"Failures": _hidden(row["Failures"])} for row in checklist.table.rows]
         )
+        found["checklist"] = replace(
+            checklist, table=table, finding="", remarks=[f"The failures are hidden. {_WOULD_REVEAL}"]
+        )
+    noted = [_NOTED_HIDDEN] * (len(results.models) < len(MODELS))
+    for name, remarks in {"models": noted, "notes": [_ALARMS_ROUNDED, *noted]}.items():
+        found[name] = replace(found[name], remarks=[*found[name].remarks, *remarks])
     return found
 
 
@@ -73,6 +81,12 @@ def without_rare_predictors(ranks: Table, *cohorts: Cohort) -> Table:
         if 0 < values.value_counts().iloc[1:].sum() < SMALL
     }
     return replace(ranks, rows=[row for row in ranks.rows if row["Predictor"] not in rare])
+
+
+def _hidden(cell: Cell) -> Cell:
+    if isinstance(cell, Count):
+        return Number((), hidden=True)
+    return Score((), hidden=True) if isinstance(cell, Score) else cell
 
 
 def _tens(count: float) -> int:
@@ -111,8 +125,11 @@ def _alarms_in_tens(pair: Pair) -> Pair:
     def moved(found: Estimate, value: float) -> Estimate:
         return replace(found, value=value, low=min(found.low, value), high=max(found.high, value))
 
+    few_missed = any_small((1 - SENSITIVITY) * pair.failures)
     before, after = (
-        found and moved(found, 100 * _tens(found.value * pair.patients / 100) / _tens(pair.patients))
+        moved(found, 100 * _tens(found.value * pair.patients / 100) / _tens(pair.patients))
+        if found and not few_missed
+        else None
         for found in (pair.baseline_false_alarms, pair.false_alarms)
     )
     extra = pair.extra_false_alarms

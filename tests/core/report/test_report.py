@@ -215,7 +215,7 @@ def test_the_button_gives_the_commands_bytes_and_never_the_predictions(folder, p
 
 def test_an_export_with_no_notes_is_reported_without_them(site, tmp_path, one_point):
     built = site.dataset()
-    inventory = built.manifest.inventory.model_copy(update={"has_notes": False})
+    inventory = built.manifest.inventory.model_copy(update={"first_note": None})
     dataset = Dataset(tmp_path, built.manifest.model_copy(update={"inventory": inventory}))
     vars(dataset)["stays"] = built.stays[::2].assign(
         recent_notes=0, **dict.fromkeys(NOTE_CODES, 0), **{f"{name}_level": None for name in NOTE_CODES}
