@@ -1,6 +1,6 @@
 """The rule-based note reader.
 
-`layout` cuts a note into statements, and `lexicon` turns their words into terms. `statement` runs the rules on each:
+`markup` and `layout` cut notes into statements, and `lexicon` turns their words into terms. `statement` runs the rules:
 `symbols`, `forms` and `subjects` settle what the terms are, `moods` and `negation` whether they hold now, and
 `attachment` what describes what. One module for each category turns that into facts, and `timeline` keeps the latest.
 """

@@ -1,6 +1,6 @@
 """Finding the subject that each descriptive word is about."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from .descriptions import Owner
 from .ellipsis import cough_near, is_placed, subject_carried, subject_implied
@@ -18,28 +18,30 @@ class Mention:
 
     topic: str
     subject: Term
-    index: int | None = None
-    words: list[Term] = field(default_factory=list)
+    index: int | None
+    words: list[Term]
 
 
 def attach(terms: list[Term], carried: list[Term]) -> list[Mention]:
     """Gives each description and answer to a subject in `terms`, or to one `carried` from the statement before."""
-    mentions = {
-        (term, term.subject): Mention(term.subject, term, index)
-        for index, term in enumerate(terms)
-        if term.subject and term.subject != OTHER
-    }
-    for index, word in enumerate(terms):
+    mentions: dict[Owner, Mention] = {}
+    words = []
+    for index, term in enumerate(terms):
+        if term.subject and term.subject != OTHER:
+            mentions[term, term.subject] = Mention(term.subject, term, index, [])
+        if term.describes or (term.role in ANSWERS and not term.subject):
+            words.append(index)
+    for index in words:
+        word = terms[index]
         if word.subject:
             owners = [(word, topic) for topic in word.describes if _describes_itself(word, topic)]
-        elif word.describes or word.role in ANSWERS:
-            owners = [owner] if (owner := _owner(terms, index, carried, mentions)) else []
         else:
-            continue
-        for subject, topic in owners:
-            if (subject, topic) not in mentions:
-                mentions[subject, topic] = Mention(topic, subject)
-            mentions[subject, topic].words.append(word)
+            owners = [owner] if (owner := _owner(terms, index, carried, mentions)) else []
+        for owner in owners:
+            if mention := mentions.get(owner):
+                mention.words.append(word)
+            else:
+                mentions[owner] = Mention(owner[1], owner[0], None, [word])
     return list(mentions.values())
 
 
@@ -53,7 +55,7 @@ def _owner(terms: list[Term], index: int, carried: list[Term], mentions: dict[Ow
     if not word.tags.isdisjoint(CIRCUMSTANCES) and len(word.describes) == 1:
         return cough_near(terms, index, carried)
     following, noun = subject_ahead(terms, index)
-    if following and index == 1:
+    if following and (index == 1 or _is_first(following, mentions)):
         return following
     preceding, is_direct = subject_behind(terms, index)
     if following:
@@ -69,6 +71,11 @@ def _owner(terms: list[Term], index: int, carried: list[Term], mentions: dict[Ow
     if SOUNDS in word.describes and is_placed(terms, index) and not (preceding and preceding[1] == SOUNDS):
         return word, SOUNDS
     return preceding or subject_carried(terms, index, carried) or subject_implied(terms, index, carried)
+
+
+def _is_first(owner: Owner, mentions: dict[Owner, Mention]) -> bool:
+    """Whether no subject comes before this one, so that there is no need to look back."""
+    return next(iter(mentions), None) == owner
 
 
 def _is_waiting(owner: Owner, word: Term, mentions: dict[Owner, Mention], is_set_off: bool) -> bool:

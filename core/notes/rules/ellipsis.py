@@ -103,8 +103,11 @@ def _opens_with_noun(terms: list[Term], index: int) -> bool:
 
 
 def is_placed(terms: list[Term], index: int) -> bool:
-    """Whether a word such as "clear" or "reduced" is placed in the lungs: "clear bilaterally", "bases reduced"."""
+    """Whether a word is placed in the lungs: "bases reduced", "clear in both lungs"."""
     near = phrase_around(terms, index, 5)
-    if any(term.subject for term in near) or is_said_of_a_noun(terms, index):
+    if is_said_of_a_noun(terms, index):
         return False
+    if subjects := [term for term in near if term.subject]:
+        is_linked = terms[index + 1].role == "with" or "joins.within" in terms[index + 1].tags
+        return is_linked and all("breath_sounds.place" in term.tags for term in subjects)
     return any_in(near, "breath_sounds.site")

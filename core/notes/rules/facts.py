@@ -1,7 +1,7 @@
 """One statement of one finding, with the words that support it."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ..schema import Span
 from .attachment import Mention
@@ -10,7 +10,8 @@ from .terms import ANSWERS, SPUTUM, Term
 _WIDEST_SPAN = 60
 
 
-class Fact(NamedTuple):
+@dataclass(slots=True)
+class Fact:
     """`word` is the term whose mood and place in time the fact has.
 
     A fact that is not `firm` rests on a bare mention, and gives way to any that is.
@@ -28,8 +29,11 @@ def fact(finding: str, value: str, word: Term, subject: Term | None = None, firm
     start, end = word.start, word.end
     if word.negator:
         start, end = min(start, word.negator.start), max(end, word.negator.end)
-    if subject and max(end, subject.end) - min(start, subject.start) <= _WIDEST_SPAN:
-        start, end = min(start, subject.start), max(end, subject.end)
+    if subject:
+        first = subject.start if subject.start < start else start
+        last = subject.end if subject.end > end else end
+        if last - first <= _WIDEST_SPAN:
+            start, end = first, last
     return Fact(finding, value, (start, end), word, firm)
 
 
@@ -41,6 +45,8 @@ def says_yes(word: Term) -> bool:
 def presence(mention: Mention, finding: str, answers: list[Term]) -> list[Fact]:
     """Whether the subject is there: by its denial, by the `answers` given for it, or by its bare mention."""
     subject = mention.subject
+    if not answers and not subject.negator:
+        return [fact(finding, "yes", subject, firm=False)] if subject.asserted and mention.index is not None else []
     facts = [fact(finding, "yes" if says_yes(word) else "no", word, subject) for word in answers]
     if mention.index is None:
         return facts
@@ -65,7 +71,10 @@ def undenied(mention: Mention, facts: list[Fact]) -> list[Term]:
             words.append(word)
         elif "grammar.correction" in word.negator.tags:
             words = [other for other in words if other.describes != word.describes]
-    for denial in (item.word for item in facts if item.value == "no"):
+    for item in facts:
+        if item.value != "no":
+            continue
+        denial = item.word
         # What follows a denial is news, except for a cough that is denied outright: "no cough with suction".
         first_news = denial.end if denial is not mention.subject or mention.topic == SPUTUM else math.inf
         time = (denial.revision, denial.mood)

@@ -1,6 +1,6 @@
 """Templates: tick boxes, lists of options, empty fields, and questions with their answers."""
 
-from .terms import ANSWERS, BREAKS, LABEL, SUCTION, VOID, Term, ahead, behind, until_break
+from .terms import ANSWERS, BLANK, BREAKS, LABEL, SUCTION, VOID, Term, ahead, behind, until_break
 
 FORM_ROLES = frozenset({"ticked", "unticked", "or", "label"})
 _BOXES = ("ticked", "unticked")
@@ -18,6 +18,9 @@ def read_form(terms: list[Term], roles: set[str]) -> None:
 
 
 def _read_boxes(terms: list[Term]) -> None:
+    for term in terms:
+        if BLANK in term.tags:
+            term.role = "unticked"
     boxes = [index for index, term in enumerate(terms) if term.role in _BOXES]
     box_follows = terms[boxes[-1] + 1].role == "edge"
     dropped: set[Term] = set()

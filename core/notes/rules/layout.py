@@ -11,11 +11,13 @@ from .sections import Sections
 from .tables import Tables
 from .terms import ANCHOR, ANSWERS, CURRENT, FOLLOW_UP, LABEL, Term
 
-_BOUNDARY = re.compile(
-    r"[.!?|•\t│ ](?:(?<=[.!?])(?<!\.\.)(?:[ \t]+|$|(?<=[a-z]{2}\.)(?=[A-Z]))|(?<=[|•\t│])(?<!\(•)\s*|(?<= )  +)"
-)
+_AFTER_MARK = r"(?<=[.!?])(?<!\.\.)(?:[ \t]+|$|(?<=[a-z]{2}\.)(?=[A-Z]|[a-z]{2,30}+(?![:=])))|(?<=[|•\t│])(?<!\(•)\s*"
+_BOUNDARY = re.compile(rf"[.!?|•\t│](?:{_AFTER_MARK})")
+_BOUNDARY_OR_GAP = re.compile(rf"[.!?|•\t│ ](?:{_AFTER_MARK}|(?<= )  +)")
 _LINE = re.compile(r"([\s\ufeff]*)([-–—*•·>#]+(?!ve\b)|\d{1,2}[.)](?!\d))?[ \t]*([^\r\n\u2028\x0b\x0c]*)")
-_WRAPPED_LINE = 50
+_WRAPPED_LINE, _WRAPPED_PROSE = 50, 25
+_PROSE = re.compile(r"\. +[A-Z][a-z]")
+_DANGLING = (" of", " the", " and", " or", " with", " for", " is no", " was no", " has no", " has not")
 _LONGEST_STATEMENT = 2_000
 _LONGEST_FOLLOW_UP = 80
 _LONGEST_BARE_LABEL = 4
@@ -51,7 +53,7 @@ def statements(text: str, lexicon: Lexicon) -> Iterator[Statement]:
         if held and held.terms:
             last = held.terms[-1]
             is_answered = _is_open(held.terms) and _answers(statement, is_asked=last.role == "label")
-            if last.role != "label" and (is_answered or _is_heading(held.terms)):
+            if last.role != "label" and (is_answered or (len(held.terms) == 1 and _is_heading(last))):
                 held.terms.append(Term(LABEL, last.end, last.end))
             if is_answered:
                 held.terms += statement.terms
@@ -65,17 +67,17 @@ def _is_open(terms: list[Term]) -> bool:
     """Whether a statement asks for a value without giving one."""
     if terms[-1].role == "label":
         return True
-    return len(terms) <= _LONGEST_BARE_LABEL and all(
-        not term.describes and (term.subject or term.route or not term.tags.isdisjoint(_FIELD_NAMES)) for term in terms
-    )
+    if len(terms) > _LONGEST_BARE_LABEL:
+        return False
+    for term in terms:
+        if term.describes or not (term.subject or term.route or not term.tags.isdisjoint(_FIELD_NAMES)):
+            return False
+    return True
 
 
-def _is_heading(terms: list[Term]) -> bool:
-    """Whether a statement is a noun alone, such as "Secretions", which says nothing of the patient."""
-    term = terms[0]
-    return (
-        len(terms) == 1 and not (term.describes or term.route) and term.tags.isdisjoint(("suction.verb", "cough.verb"))
-    )
+def _is_heading(term: Term) -> bool:
+    """Whether a term that stands alone is a noun, such as "Secretions", which says nothing of the patient."""
+    return not (term.describes or term.route) and term.tags.isdisjoint(("suction.verb", "cough.verb"))
 
 
 def _answers(statement: Statement, is_asked: bool) -> bool:
@@ -112,35 +114,47 @@ def _pieces(text: str, lexicon: Lexicon) -> Iterator[Statement]:
 
 def _at_spoken_stops(terms: list[Term]) -> list[list[Term]]:
     """Dictation software may leave "full stop" or "new line" as words."""
-    stops = [index for index, term in enumerate(terms) if term.role == "stop"]
-    if not stops:
-        return [terms]
-    return [terms[start + 1 : stop] for start, stop in pairwise([-1, *stops, len(terms)])]
+    for term in terms:
+        if term.role == "stop":
+            stops = [index for index, other in enumerate(terms) if other.role == "stop"]
+            return [terms[start + 1 : stop] for start, stop in pairwise([-1, *stops, len(terms)])]
+    return [terms]
 
 
 def _lines(text: str) -> Iterator[_Line]:
     """Lines without their bullets. Those that a narrow window wrapped are put together again."""
     line: _Line | None = None
-    length = 0
+    last_content, is_prose = "", bool(_PROSE.search(text))
     for match in _LINE.finditer(text):
         space, bullet, content = match.groups("")
         if not content:
             continue
         after_gap = space.count("\n") > 1
-        is_wrapped = length >= _WRAPPED_LINE and content[0].islower() and ":" not in content[:20]
-        if line and is_wrapped and not (after_gap or bullet):
+        if line and content[0].islower() and not (after_gap or bullet) and _runs_on(last_content, content, is_prose):
             line.end = match.end()
         else:
             if line:
                 yield line
             line = _Line(match.start(3), match.end(), after_gap, bullet or space[-1:].strip("\r\n"))
-        length = len(content)
+        last_content = content
     if line:
         yield line
 
 
+def _runs_on(first: str, second: str, is_prose: bool) -> bool:
+    """Whether a line that begins with a small letter is the rest of the one before, and not the next of a list."""
+    if ":" in second[:20]:
+        return False
+    is_hyphenated = first.endswith("-") and first[-2:-1].isalpha()
+    if len(first) >= _WRAPPED_LINE or is_hyphenated or first.rstrip().lower().endswith(_DANGLING):
+        return True
+    is_among_sentences = is_prose and (len(first) >= _WRAPPED_PROSE or ". " in first or "." in second)
+    return is_among_sentences and not first.rstrip().endswith(".")
+
+
 def _sentences(text: str, start: int, end: int, lexicon: Lexicon) -> Iterator[tuple[int, int]]:
-    for boundary in (*_BOUNDARY.finditer(text, start, end), None):
+    boundaries = _BOUNDARY_OR_GAP if "   " in text[start:end] else _BOUNDARY
+    for boundary in (*boundaries.finditer(text, start, end), None):
         stop, resume = boundary.span() if boundary else (end, end)
         mark = text[stop : stop + 1]
         if mark == "." and text[resume : resume + 1].islower():

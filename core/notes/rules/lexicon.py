@@ -1,16 +1,18 @@
 """Looking text up in the vocabulary, with tolerance for slips of the keyboard."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
 
-from .spelling import Speller
-from .terms import ANCHOR, IGNORABLE, OTHER, Sense, Term
-from .tokens import TOKEN, plain, words_of
+from .spelling import Speller, run_together
+from .terms import ANCHOR, BLANK, IGNORABLE, OTHER, Sense, Term
+from .tokens import SPACED_TOKEN, TOKEN, plain, words_of
 from .vocabulary import Phrase, Vocabulary
 
 _CACHED_WORDS = 100_000
+_LONGEST_CACHED = 40
 _LONG_WORD = 8
 _SPELT = frozenset(
     {
@@ -20,6 +22,7 @@ _SPELT = frozenset(
 )
 _WORD, _VERB, _NUMBER, _FILLER = Sense("word"), Sense("verb"), Sense("number"), Sense("filler")
 _TICKED, _UNTICKED, _PLACEHOLDER = Sense("ticked"), Sense("unticked"), Sense("unassessed")
+_BLANK = Sense("unassessed", frozenset({BLANK}))
 
 
 @dataclass(slots=True)
@@ -29,6 +32,30 @@ class _Node:
     word: str
     sense: Sense | None = None
     following: dict[str, "_Node"] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class _Chunk:
+    """What stands between two spaces. `tokens` gives each token's node and its offsets in the chunk."""
+
+    tokens: tuple[tuple[_Node, int, int], ...]
+    weight: int
+    may_open_heading: bool
+
+
+class _Chunks(dict[str, _Chunk]):
+    """The chunks met so far. Every word of a note is a hit here, at a fraction of the cost of one in `lru_cache`."""
+
+    def __init__(self, parse: Callable[[str], _Chunk]) -> None:
+        self._parse = parse
+
+    def __missing__(self, text: str) -> _Chunk:
+        chunk = self._parse(text)
+        if len(self) >= _CACHED_WORDS:
+            self.clear()
+        if len(text) <= _LONGEST_CACHED:
+            self[text] = chunk
+        return chunk
 
 
 class Lexicon:
@@ -46,36 +73,49 @@ class Lexicon:
         self._root = _tree(senses)
         self._weights = _weights(senses)
         known = {word for phrases in vocabulary.lists.values() for phrase in phrases for word in phrase}
-        self._speller = Speller(known, _spelling_targets(senses))
+        targets = _spelling_targets(senses)
+        self._known = known
+        self._speller = Speller(known, targets)
+        self._parts = {word for word in targets if len(word) > 2} | {
+            phrase[0] for phrase in vocabulary.lists["spelling.run_together"]
+        }
         self._announcers = {phrase[0] for phrase in vocabulary.lists["headings.plan_words"]}
         self._recallers = {phrase[0] for phrase in vocabulary.lists["headings.history_words"]}
         self.abbreviations = frozenset(phrase[0] for phrase in vocabulary.lists["spelling.abbreviations"])
-        self._node = lru_cache(_CACHED_WORDS)(self._look_up)
-        self._chunk_weight = lru_cache(_CACHED_WORDS)(self._weigh)
+        self._openers = {phrase[0] for phrase in self._headings} | self._announcers | self._recallers
+        self._nodes = lru_cache(_CACHED_WORDS)(self._look_up)
+        self._chunks = _Chunks(self._chunk)
         self.heading = lru_cache(_CACHED_WORDS)(self._heading)
 
     def weight(self, text: str) -> int:
         """A quick look that spares most of a note from being parsed."""
-        return max(map(self._chunk_weight, text.split()), default=IGNORABLE)
+        heaviest, chunks = IGNORABLE, self._chunks
+        for piece in text.split():
+            if (weight := chunks[piece].weight) == ANCHOR:
+                return ANCHOR
+            heaviest = heaviest or weight
+        return heaviest
 
     def terms(self, text: str, start: int, end: int) -> list[Term]:
         """The longest phrases in `text[start:end]`, from left to right."""
-        parts = TOKEN.split(text[start:end])
-        offsets = list(accumulate(map(len, parts), initial=start))
-        nodes = list(map(self._node, parts[1::2]))
-        terms = []
-        first, count = 0, len(nodes)
-        while first < count:
-            node = nodes[first]
-            sense, last, ahead = node.sense, first, first + 1
-            while ahead < count and (longer := node.following.get(nodes[ahead].word)):
-                node = longer
-                if node.sense:
-                    sense, last = node.sense, ahead
-                ahead += 1
-            terms.append(Term(sense or _WORD, offsets[2 * first + 1], offsets[2 * last + 2]))
-            first = last + 1
-        return terms
+        sentence, chunks = text[start:end], self._chunks
+        nodes: list[_Node] = []
+        terms: list[Term] = []
+        phrase_starts = []
+        following = None
+        for piece in [sentence] if SPACED_TOKEN.search(sentence) else sentence.split(" "):
+            for node, first, last in chunks[piece].tokens:
+                if following and node.word in following:
+                    phrase_starts.append(len(nodes) - 1)
+                following = node.following
+                nodes.append(node)
+                terms.append(Term(node.sense or _WORD, start + first, start + last))
+            start += len(piece) + 1
+        return _join_phrases(terms, nodes, phrase_starts) if phrase_starts else terms
+
+    def may_open_heading(self, sentence: str) -> bool:
+        """A quick look at the first word, which rules out most sentences."""
+        return self._chunks[sentence.lstrip().partition(" ")[0]].may_open_heading
 
     def announces_plan(self, text: str) -> bool:
         return not self._announcers.isdisjoint(words_of(text))
@@ -89,13 +129,54 @@ class Lexicon:
             return "plan" if words[0] in self._announcers else "history" if words[0] in self._recallers else None
         return None
 
-    def _weigh(self, chunk: str) -> int:
-        return max((self._weights.get(self._node(token).word, IGNORABLE) for token in TOKEN.findall(chunk)), default=0)
+    def _chunk(self, text: str) -> _Chunk:
+        tokens = []
+        weight, opener = IGNORABLE, ""
+        for match in TOKEN.finditer(text):
+            for node, first, last in self._nodes(match[0]):
+                tokens.append((node, match.start() + first, match.start() + last))
+                weight = max(weight, self._weights.get(node.word, IGNORABLE))
+                opener = opener or ("" if node.word[:1].isdigit() else node.word)
+        return _Chunk(tuple(tokens), weight, opener in self._openers or not opener.isalpha())
 
-    def _look_up(self, token: str) -> _Node:
+    def _look_up(self, token: str) -> list[tuple[_Node, int, int]]:
+        """The token's word with its offsets, or each of its words if they were typed without spaces."""
         word = self._speller.correct(plain(token))
+        if word not in self._known and word.isalpha() and len(word) <= len(token):
+            parts = run_together(word, self._parts)
+            nodes = [self._node(part) for part in parts]
+            if _bear_on_a_finding([node.sense or _WORD for node in nodes]):
+                edges = [*accumulate(map(len, parts[:-1]), initial=0), len(token)]
+                return list(zip(nodes, edges, edges[1:], strict=False))
+        return [(self._node(word), 0, len(token))]
+
+    def _node(self, word: str) -> _Node:
         node = self._root.following.get(word) or _Node(word)
         return node if node.sense else _Node(word, _sense_by_shape(word), node.following)
+
+
+def _join_phrases(terms: list[Term], nodes: list[_Node], phrase_starts: list[int]) -> list[Term]:
+    """Given a term and a node for each token, makes one term of each phrase of several words."""
+    joined: list[Term] = []
+    done = 0
+    for first in phrase_starts:
+        if first < done:
+            continue
+        node, sense, last, ahead = nodes[first], None, first, first + 1
+        while ahead < len(nodes) and (longer := node.following.get(nodes[ahead].word)):
+            node = longer
+            if node.sense:
+                sense, last = node.sense, ahead
+            ahead += 1
+        if sense:
+            joined += terms[done:first]
+            joined.append(Term(sense, terms[first].start, terms[last].end))
+            done = last + 1
+    return joined + terms[done:]
+
+
+def _bear_on_a_finding(senses: list[Sense]) -> bool:
+    return any(sense.subject not in ("", OTHER) for sense in senses) or sum(bool(s.describes) for s in senses) >= 2
 
 
 def _sense_by_shape(word: str) -> Sense:
@@ -108,7 +189,9 @@ def _sense_by_shape(word: str) -> Sense:
         return _VERB if len(word) > 4 and word.endswith("ed") else _WORD
     if len(word) > 1 and word[0] in "[(" and len(mark := word[1:-1].strip(" _")) <= 1:
         return _TICKED if mark else _UNTICKED
-    return _PLACEHOLDER if len(word) > 1 and word[0] in "{<[@*_" else _FILLER
+    if word.startswith("_"):
+        return _TICKED if word.strip("_") else _BLANK
+    return _PLACEHOLDER if len(word) > 1 and word[0] in "{<[@%$*" else _FILLER
 
 
 def _tree(senses: dict[Phrase, Sense]) -> _Node:
@@ -129,12 +212,14 @@ def _weights(senses: dict[Phrase, Sense]) -> dict[str, int]:
         # A drain or another fluid matters to the statement after it, which may describe it.
         weight = sense.weight if sense.tags.isdisjoint(("other.drains", "other.fluids")) else ANCHOR
         if all(weights.get(word, IGNORABLE) < weight for word in phrase):
-            weights[max(phrase, key=lambda word: (_is_content(senses.get((word,))), len(word)))] = weight
+            weights[max(phrase, key=lambda word: _rarity(word, senses.get((word,))))] = weight
     return weights
 
 
-def _is_content(sense: Sense | None) -> bool:
-    return sense is None or not any(tag.startswith("grammar.") for tag in sense.tags)
+def _rarity(word: str, sense: Sense | None) -> tuple[bool, bool, int]:
+    """A guess at how seldom a word is written: numbers and words of grammar are common, and so is "tube"."""
+    is_content = not word.isdigit() and (sense is None or not any(tag.startswith("grammar.") for tag in sense.tags))
+    return is_content, not (sense and sense.route), len(word)
 
 
 def _spelling_targets(senses: dict[Phrase, Sense]) -> set[str]:
@@ -145,4 +230,6 @@ def _spelling_targets(senses: dict[Phrase, Sense]) -> set[str]:
             targets.update(phrase if len(phrase) == 1 and len(phrase[0]) >= _LONG_WORD else ())
         elif sense.subject or (len(phrase) == 1 and (sense.describes or sense.route or sense.tags & _SPELT)):
             targets.update(phrase)
+        elif sense.describes:
+            targets.update(word for word in phrase if len(word) >= _LONG_WORD - 1)
     return targets

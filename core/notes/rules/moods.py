@@ -1,6 +1,6 @@
 """Which terms speak of the present, and which of a plan, a condition or the past."""
 
-from .terms import BREAKS, CURRENT, EARLIER, UNKNOWN, VOID, Term, ahead, any_in
+from .terms import ANSWERS, BREAKS, CURRENT, EARLIER, SUCTION, UNKNOWN, VOID, Term, ahead, any_in, until_break
 
 _MARKERS = {
     "plan": VOID,
@@ -39,6 +39,20 @@ def mark_moods(terms: list[Term]) -> None:
             following = phrases[number + 1] if number + 1 < len(phrases) else []
             if marker := _mark_phrase(phrase, earlier, following):
                 lasting, cause = min(lasting, _MARKERS[marker.role]), marker.role
+
+
+def mark_orders(terms: list[Term]) -> None:
+    """Voids a command: "perform oral suction", or "suction ETT before extubation" with no word of what came of it."""
+    first = terms[1]
+    if any(term.role in ("label", "was") for term in terms) or any_in(terms, "joins.report", "sputum.attribute"):
+        return
+    if first.subject == SUCTION:
+        has_result = any(term.describes or term.role in (*ANSWERS, "no") or term.minute is not None for term in terms)
+        has_object = terms[2].route or "joins.object" in terms[2].tags
+        is_timed = any_in(terms, "joins.timing") or "joins.object" in terms[2].tags
+        if has_result or not (has_object and is_timed):
+            return
+    _lower(until_break(terms[1:]), VOID)
 
 
 def _mark_origins(terms: list[Term]) -> None:

@@ -1,5 +1,7 @@
 """The reach of "no", "not assessed", "as needed" and "resolved"."""
 
+from itertools import pairwise
+
 from .terms import (
     ANSWERS,
     BREAKS,
@@ -192,7 +194,10 @@ def _void_intention(terms: list[Term], index: int) -> None:
     is_joined = terms[index - 1].role in ("and", "or")
     subjects = _listed_before(terms, index - is_joined) or [term for term in purpose[:2] if term.subject == SUCTION]
     has_amount = any_in(ahead(terms, index, 8), *_AMOUNTS)
-    if has_amount or any_in(phrase_around(terms, index), "suction.verb"):
+    is_counted = any(
+        term.role == "done" and "joins.report" in after.tags for term, after in pairwise(ahead(terms, index, 4))
+    )
+    if has_amount or is_counted or any_in(phrase_around(terms, index), "suction.verb"):
         return
     voided = [term for term in subjects if term.subject in (SUCTION, LEAK, COUGH)]
     if "joins.when_needed" in terms[index].tags and not any(term.role == "done" for term in behind(terms, index, 3)):

@@ -11,6 +11,10 @@ def subject_ahead(terms: list[Term], index: int) -> tuple[Owner | None, Term | N
     word = terms[index]
     if "joins.patient" in terms[index + 1].tags:
         return None, terms[index + 1]
+    if terms[index + 1].subject:
+        return _facing(terms, index, index + 1, False, None)
+    if terms[index + 1].role == "edge":
+        return None, None
     is_listed = False
     noun = None
     for position, term in enumerate(ahead(terms, index), start=index + 1):

@@ -1,26 +1,33 @@
 """The reader that takes each note through the rules."""
 
+import gc
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 
 from ..schema import OnProgress, Reading
 from .facts import Fact
 from .layout import Statement, statements
 from .lexicon import Lexicon
+from .markup import as_fields
 from .statement import interpret
-from .terms import ANCHOR, BREAKS, EDGE, FOLLOW_UP, VOID, Term
+from .terms import ANCHOR, BREAKS, EDGE, FOLLOW_UP, VOID, Term, any_in
 from .timeline import Timeline
 from .vocabulary import Vocabulary, load_vocabulary
 
-RULES_VERSION = 3
+RULES_VERSION = 4
 """Raised whenever a change to the code may change an answer. A change to the words shows in their digest."""
 _NOTES_PER_REPORT = 500
-_CHARACTERS_PER_TASK = 1_000_000
+_NOTES_PER_BATCH = 10
+_CHARACTERS_PER_TASK = 500_000
 _FEWEST_TASKS_FOR_WORKERS = 6
 _MOST_WORKERS = 8
 _MOST_CARRIED = 4
-_worker_lexicon = lru_cache(maxsize=1)(Lexicon)
+_PLACE = attrgetter("word.start")
+_lexicon = lru_cache(maxsize=1)(Lexicon)
 
 
 class RuleReader:
@@ -28,50 +35,81 @@ class RuleReader:
 
     def __init__(self, vocabulary: Path | None = None) -> None:
         self._vocabulary = load_vocabulary(vocabulary)
-        self._identity = f"rules:{RULES_VERSION}.{self._vocabulary.version}:{self._vocabulary.digest}"
-        self._lexicon = Lexicon(self._vocabulary)
 
     @property
     def identity(self) -> str:
-        return self._identity
+        return f"rules:{RULES_VERSION}.{self._vocabulary.version}:{self._vocabulary.digest}"
 
     def read(self, texts: Sequence[str], on_progress: OnProgress | None = None) -> list[Reading]:
         readings = []
-        for done, reading in enumerate(self._readings(texts), start=1):
-            readings.append(reading)
-            if on_progress and (done % _NOTES_PER_REPORT == 0 or done == len(texts)):
-                on_progress(done, len(texts))
+        with _collector_paused():
+            for done, reading in enumerate(self._readings(texts), start=1):
+                readings.append(reading)
+                if on_progress and (done % _NOTES_PER_REPORT == 0 or done == len(texts)):
+                    on_progress(done, len(texts))
         return readings
 
     def _readings(self, texts: Sequence[str]) -> Iterator[Reading]:
         """Reads in this process, or on every core if there is enough text to repay starting workers."""
         task_count = min(len(texts), sum(map(len, texts)) // _CHARACTERS_PER_TASK)
         if task_count < _FEWEST_TASKS_FOR_WORKERS:
-            return (_read_note(text, self._lexicon) for text in texts)
+            return _read_in_batches(texts, self._vocabulary)
         from joblib import Parallel, cpu_count, delayed  # type: ignore[import-untyped, unused-ignore]
 
+        if cpu_count() == 1:
+            return _read_in_batches(texts, self._vocabulary)
         size = len(texts) // task_count
         tasks = (delayed(_read_task)(texts[at : at + size], self._vocabulary) for at in range(0, len(texts), size))
         workers = Parallel(min(cpu_count(), _MOST_WORKERS), return_as="generator", max_nbytes=None)
         return (reading for readings in workers(tasks) for reading in readings)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading leaves no cycles, so the garbage collector would only walk the growing list of readings."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _read_task(texts: Sequence[str], vocabulary: Vocabulary) -> list[Reading]:
-    lexicon = _worker_lexicon(vocabulary)
-    return [_read_note(text, lexicon) for text in texts]
+    with _collector_paused():
+        readings = list(_read_in_batches(texts, vocabulary))
+        # A joblib worker collects garbage every second, which would walk the whole lexicon each time.
+        gc.freeze()
+    return readings
 
 
-def _read_note(text: str, lexicon: Lexicon) -> Reading:
+def _read_in_batches(texts: Sequence[str], vocabulary: Vocabulary) -> Iterator[Reading]:
+    lexicon = _lexicon(vocabulary)
+    for at in range(0, len(texts), _NOTES_PER_BATCH):
+        yield from _read_batch(texts[at : at + _NOTES_PER_BATCH], lexicon)
+
+
+def _read_batch(texts: Sequence[str], lexicon: Lexicon) -> list[Reading]:
+    """One stage at a time, which keeps its code and tables in the processor's cache."""
+    texts = [as_fields(text) for text in texts]
+    parsed = [list(statements(text, lexicon)) for text in texts]
+    timelines = list(map(_timeline, texts, parsed))
+    return [timeline.reading() for timeline in timelines]
+
+
+def _timeline(text: str, parsed: list[Statement]) -> Timeline:
     timeline = Timeline()
     edge = Term(EDGE, -1, -1)
     carried: list[Term] = []
-    for statement in statements(text, lexicon):
+    for statement in parsed:
         if statement.minute is not None:
             timeline.open_entry(statement.minute)
         if not statement.follows:
             carried = []
-        weight = max([term.weight for term in statement.terms], default=0)
-        if weight == ANCHOR or (weight == FOLLOW_UP and carried):
+        if not statement.terms:
+            continue
+        if _matters(statement.terms, FOLLOW_UP if carried else ANCHOR):
             terms = [edge, *statement.terms, edge]
             if facts := interpret(terms, text, statement.mood, carried):
                 _record(facts, terms, statement, timeline)
@@ -79,25 +117,41 @@ def _read_note(text: str, lexicon: Lexicon) -> Reading:
                 timeline.retract()
         if subjects := [term for term in statement.terms if term.subject]:
             carried = subjects[-_MOST_CARRIED:]
-    return timeline.reading()
+    return timeline
+
+
+def _matters(terms: list[Term], least_weight: int) -> bool:
+    for term in terms:  # noqa: SIM110 (a generator costs several times as much, for every statement)
+        if term.weight >= least_weight:
+            return True
+    return False
 
 
 def _is_retraction(terms: list[Term]) -> bool:
     """Whether a statement takes back the one before it, as "Disregard, wrong patient" does."""
-    return "joins.retraction" in {tag for term in terms[:4] for tag in term.tags} and not any(t.subject for t in terms)
+    return any_in(terms[:4], "joins.retraction") and not any(term.subject for term in terms)
 
 
 def _record(facts: list[Fact], terms: list[Term], statement: Statement, timeline: Timeline) -> None:
     """Adds facts to the timeline. A time within a sentence opens an entry at the start of its phrase."""
+    facts.sort(key=_PLACE)
+    start = statement.terms[0].start
+    for offset, minute in _openings(terms, statement):
+        if facts[-1].word.start < offset:
+            break
+        earlier = bisect_left(facts, offset, key=_PLACE)
+        timeline.add(facts[:earlier], statement.period, start)
+        timeline.open_entry(minute)
+        facts = facts[earlier:]
+    timeline.add(facts, statement.period, start)
+
+
+def _openings(terms: list[Term], statement: Statement) -> list[tuple[int, int]]:
+    """The offset and time of each entry that opens within a sentence."""
     openings: list[tuple[int, int]] = []
-    phrase_start = 0
     for term in terms:
-        if term.role in BREAKS or term.role == "and":
-            phrase_start = term.start
-        elif term.minute is not None and term.mood != VOID:
+        if term.minute is not None and term.mood != VOID:
+            earlier = reversed(terms[: terms.index(term)])
+            phrase_start = next(other.start for other in earlier if other.role in BREAKS or other.role == "and")
             openings.append((phrase_start if openings or statement.minute is not None else 0, term.minute))
-    openings.reverse()
-    for fact in sorted(facts, key=lambda fact: fact.word.start):
-        while openings and openings[-1][0] <= fact.word.start:
-            timeline.open_entry(openings.pop()[1])
-        timeline.add(fact, statement.period, statement.terms[0].start)
+    return openings

@@ -33,7 +33,8 @@ class Sections:
 
     def enter(self, start: int, end: int, is_timed: bool) -> tuple[int, int]:
         """The mood of a sentence, and where it begins after any heading."""
-        heading = _HEADING.match(self._text, start, end)
+        may_be_heading = self._lexicon.may_open_heading(self._text[start:end])
+        heading = _HEADING.match(self._text, start, end) if may_be_heading else None
         kind = self._lexicon.heading(heading[1], bool(heading[2])) if heading else None
         self._is_empty = False
         if heading is None or kind is None or (kind == "lettered" and not self._has_situation):

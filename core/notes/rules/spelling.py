@@ -13,6 +13,7 @@ class Speller:
 
     def __init__(self, known: set[str], targets: set[str]) -> None:
         self._known = known
+        self._targets = {word for word in targets if len(word) > _SHORTEST}
         self._by_initial = defaultdict(list)
         for word in sorted(targets, key=lambda word: (-len(word), word)):
             if len(word) >= _SHORTEST:
@@ -21,6 +22,9 @@ class Speller:
     def correct(self, word: str) -> str:
         if word in self._known or not (word.isalpha() and _SHORTEST < len(word) <= _LONGEST):
             return word
+        for at in range(1, len(word)):
+            if word[at] == word[at - 1] and (single := word[:at] + word[at + 1 :]) in self._targets:
+                return single
         # The first letter is rarely the wrong one, and holding to it keeps "rough" from being a cough.
         candidates = self._by_initial.get(word[0], [])
         if len(word) < _SHORTEST_WITH_ANY_SLIP:
@@ -29,3 +33,16 @@ class Speller:
         slips = 2 if len(word) >= _SHORTEST_WITH_TWO_SLIPS else 1
         match = process.extractOne(word, candidates, scorer=OSA.distance, score_cutoff=slips)
         return match[0] if match else word
+
+
+def run_together(word: str, parts: set[str]) -> list[str]:
+    """The fewest `parts` that spell `word`, as "no", "cuff" and "leak" spell "nocuffleak", if any do."""
+    if len(word) > _LONGEST:
+        return []
+    splits: dict[int, list[str]] = {0: []}
+    for start in range(len(word)):
+        if (before := splits.get(start)) is not None:
+            for end in range(start + 1, len(word) + 1):
+                if word[start:end] in parts and (end not in splits or len(splits[end]) > len(before) + 1):
+                    splits[end] = [*before, word[start:end]]
+    return splits.get(len(word), [])

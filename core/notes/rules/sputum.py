@@ -21,8 +21,8 @@ def sputum(mention: Mention, terms: list[Term]) -> list[Fact]:
     subject = mention.subject
     is_named = subject.subject == SPUTUM and not (subject.negator and "sputum.particular" in subject.tags)
     facts = presence(mention, "sputum_presence", plain_answers(mention)) if is_named else []
-    return facts + [
-        fact(*_SPUTUM[meaning], word, subject)
-        for word in undenied(mention, facts)
-        for meaning in word.describes.get(SPUTUM, ())
-    ]
+    for word in undenied(mention, facts):
+        for meaning in word.describes.get(SPUTUM, ()):
+            finding, value = _SPUTUM[meaning]
+            facts.append(fact(finding, value, word, subject))
+    return facts

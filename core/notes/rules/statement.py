@@ -6,11 +6,11 @@ from .cough import cough
 from .cuff_leak import cuff_leak
 from .facts import Fact
 from .forms import FORM_ROLES, read_form
-from .moods import MOOD_ROLES, mark_moods
+from .moods import MOOD_ROLES, mark_moods, mark_orders
 from .negation import NEGATION_ROLES, mark_negation
 from .sputum import sputum
 from .subjects import settle_subjects
-from .suction import nothing_returned, routes, suction
+from .suction import ROUTE_LISTS, nothing_returned, routes, suction
 from .symbols import read_symbols
 from .terms import COUGH, CURRENT, LEAK, SOUNDS, SPUTUM, SUCTION, VOID, Term
 
@@ -20,14 +20,16 @@ _CATEGORIES = {SPUTUM: sputum, COUGH: cough, SUCTION: suction, LEAK: cuff_leak, 
 def interpret(terms: list[Term], text: str, mood: int, carried: list[Term]) -> list[Fact]:
     """The facts of a statement in a section of the given `mood`, after one whose subjects are `carried`."""
     read_symbols(terms, text)
-    roles = {term.role for term in terms}
+    roles, tags = _roles_and_tags(terms)
     if not roles.isdisjoint(FORM_ROLES):
         read_form(terms, roles)
-        roles = {term.role for term in terms}
-    settle_subjects(terms, carried)
+        roles, tags = _roles_and_tags(terms)
+    settle_subjects(terms, tags, carried)
     if mood != CURRENT:
         for term in terms:
             term.mood = min(term.mood, mood)
+    if "joins.command" in terms[1].tags:
+        mark_orders(terms)
     if not roles.isdisjoint(MOOD_ROLES):
         mark_moods(terms)
     if not roles.isdisjoint(NEGATION_ROLES):
@@ -35,7 +37,19 @@ def interpret(terms: list[Term], text: str, mood: int, carried: list[Term]) -> l
     facts = []
     for mention in attach(terms, carried):
         facts += _CATEGORIES[mention.topic](mention, terms)
-    facts += routes(terms, carried)
-    if "no" in roles:
+    if not tags.isdisjoint(ROUTE_LISTS):
+        facts += routes(terms, carried)
+    if "no" in roles and ("sputum.vague" in tags or "sputum.nothing" in tags):
         facts += nothing_returned(terms, carried)
     return [fact for fact in facts if fact.word.mood != VOID]
+
+
+def _roles_and_tags(terms: list[Term]) -> tuple[set[str], set[str]]:
+    """What a statement holds, so that the rules for everything else can be passed over."""
+    roles: set[str] = set()
+    tags: set[str] = set()
+    for term in terms:
+        roles.add(term.role)
+        if term.tags:
+            tags |= term.tags
+    return roles, tags

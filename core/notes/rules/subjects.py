@@ -19,9 +19,8 @@ from .terms import (
 _LEAKY = ("other.drains", "other.leaks")
 
 
-def settle_subjects(terms: list[Term], carried: list[Term]) -> None:
-    """`carried` are the subjects of the statement before."""
-    tags: set[str] = set().union(*[term.tags for term in terms])
+def settle_subjects(terms: list[Term], tags: set[str], carried: list[Term]) -> None:
+    """`tags` are the lists that hold any of the terms, and `carried` are the subjects of the statement before."""
     if "other.drains" in tags:
         _give_to_drains(terms)
     if "other.abdomen" in tags and "breath_sounds.ambiguous" in tags:
@@ -152,10 +151,13 @@ def _find_fields(terms: list[Term], carried: list[Term]) -> None:
             is_free = terms[index - 1].role != "word" and not (owner and owner.subject == OTHER)
             if "suction.field" in term.tags and is_continued and any(other.route for other in ahead(terms, index, 5)):
                 term.subject, owner = SUCTION, term
-            elif "sputum.attribute" in term.tags and (
-                is_continued or (is_free and "sputum.ambiguous" not in term.tags)
-            ):
+            elif "sputum.attribute" in term.tags and (is_continued or (is_free and _is_for_sputum(terms, index))):
                 term.subject, term.asserted, owner = SPUTUM, False, term
+
+
+def _is_for_sputum(terms: list[Term], index: int) -> bool:
+    """Whether a field is about secretions by its name or, as in "Character: tenacious", by its value."""
+    return "sputum.ambiguous" not in terms[index].tags or any_in(ahead(terms, index, 3), "sputum.specific")
 
 
 def _find_sounds(terms: list[Term]) -> None:

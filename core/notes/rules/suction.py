@@ -4,6 +4,7 @@ from .attachment import Mention
 from .facts import Fact, fact, says_yes
 from .terms import (
     ANSWERS,
+    BREAKS,
     COUGH,
     OTHER,
     SPUTUM,
@@ -16,9 +17,11 @@ from .terms import (
     behind,
     first_of_weight,
     phrase_around,
+    until_break,
 )
 
 _ROUTES = {"oral": "suction_oral", "endotracheal": "suction_endotracheal", "other_route": "suction_presence"}
+ROUTE_LISTS = frozenset(f"suction.{route}" for route in _ROUTES)
 
 
 def suction(mention: Mention, terms: list[Term]) -> list[Fact]:
@@ -57,7 +60,7 @@ def _is_a_yield(word: Term, mention: Mention, terms: list[Term]) -> bool:
 
 
 def nothing_returned(terms: list[Term], carried: list[Term]) -> list[Fact]:
-    """As in "suctioned without return" and "coughing, but not producing anything"."""
+    """As in "suctioned without return", "nil on ET suction" and "coughing, but not producing anything"."""
     facts = []
     for index, term in enumerate(terms):
         if term.negator and "sputum.vague" in term.tags:
@@ -66,7 +69,15 @@ def nothing_returned(terms: list[Term], carried: list[Term]) -> list[Fact]:
             ]
             if subjects and subjects[0].subject in (SPUTUM, SUCTION, COUGH):
                 facts.append(fact("sputum_presence", "no", term, subjects[0]))
+        elif "sputum.nothing" in term.tags and terms[index - 1].role in BREAKS and _leads_to_suction(terms, index):
+            facts.append(fact("sputum_presence", "no", term))
     return facts
+
+
+def _leads_to_suction(terms: list[Term], index: int) -> bool:
+    following = until_break(ahead(terms, index, 5))
+    is_linked = bool(following) and following[0].role in ("with", "preposition")
+    return is_linked and next((term.subject for term in following if term.subject), "") == SUCTION
 
 
 def routes(terms: list[Term], carried: list[Term]) -> list[Fact]:
@@ -100,6 +111,8 @@ def _route(route: Term, act: Term) -> Fact:
 def _nearest_act(terms: list[Term], index: int, near: list[Term]) -> Term | None:
     route = terms[index]
     acts = [term for term in (route, *near) if term.subject == SUCTION]
+    if len(acts) == 1:
+        return acts[0]
     return min(acts, key=lambda act: max(act.start - route.end, route.start - act.end), default=None)
 
 

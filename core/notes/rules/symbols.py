@@ -1,14 +1,15 @@
 """Signs and numbers, whose meaning depends on where they stand."""
 
 from .clock import time_at
-from .terms import OTHER, Term, ahead
+from .terms import BREAKS, OTHER, Term, ahead
 
 _DASHES = frozenset({"-", "−", "‐", "‑", "–", "—", "--"})
-_SYMBOLS = _DASHES | {"+", "0", "?", "=", "n", "N"}
+_SYMBOLS = _DASHES | {"+", "0", "?", "=", "n", "N", "no"}
 
 
 def read_symbols(terms: list[Term], text: str) -> None:
-    for index, term in enumerate(terms):
+    for index in range(1, len(terms) - 1):
+        term = terms[index]
         if term.role == "number":
             _read_number(terms, index, text)
         elif term.end - term.start <= 2 and (symbol := text[term.start : term.end]) in _SYMBOLS:
@@ -30,15 +31,31 @@ def _read_sign(terms: list[Term], index: int, symbol: str) -> None:
     elif symbol == "+":
         _read_plus(term, before, after)
     elif symbol == "0":
-        if not (before.role == "label" or before.clinical or after.clinical):
+        if after.role == "or" and before.role in BREAKS and terms[index + 2].subject:
+            after.become("filler")
+        elif not (before.role == "label" or before.clinical or after.clinical):
             term.become("number")
     elif symbol == "?":
         if after.subject and not before.subject:
             is_answered = any(other.role in ("absent", "present", "no") for other in ahead(terms, index, 4))
             term.become("filler" if is_answered else "query")
+    elif symbol == "no":
+        _read_no(terms, index)
+    elif symbol == "=" and not before.describes and "or" not in (before.role, after.role):
+        return
     elif before.role not in ("label", "edge") and (after.role in ("edge", "pause", "or")) == (symbol == "="):
         # "Tube n mouth" has no answer in it, and "clear/=" no field.
         term.become("and")
+
+
+def _read_no(terms: list[Term], index: int) -> None:
+    """ "No" is a correction in "thin, no, thick", and only an answer in "no she has not got a cough"."""
+    before, term, after = terms[index - 1 : index + 2]
+    if before.role == after.role == "pause" and terms[index - 2].describes.keys() & terms[index + 2].describes.keys():
+        term.become("correction")
+        after.become("filler")
+    elif "joins.clause" in after.tags and terms[index + 2].role == "no":
+        term.become("filler")
 
 
 def _may_be_time(number: str, before: Term) -> bool:

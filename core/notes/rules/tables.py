@@ -51,7 +51,9 @@ class Tables:
             return False
         terms = [term for cell in cells for term in self._lexicon.terms(self._text, *cell)]
         if any(
-            term.describes or term.role in (*ANSWERS, "no", "unassessed") or "suction.verb" in term.tags
+            term.describes
+            or term.role in (*ANSWERS, "no", "unassessed", "ticked", "unticked")
+            or "suction.verb" in term.tags
             for term in terms
         ):
             return False

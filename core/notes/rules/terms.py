@@ -18,6 +18,8 @@ BREAKS = frozenset({"pause", "contrast", "correction", "edge"})
 JOINTS = frozenset({"pause", "and", "or"})
 UNKNOWN = frozenset({"word", "verb"})
 CIRCUMSTANCES = ("cough.induced", "cough.spontaneous")
+BLANK = "blank"
+"""The tag of a line to write on."""
 IGNORABLE, FOLLOW_UP, ANCHOR = range(3)
 """How much a phrase matters: not at all, only as more on the last subject, or by itself."""
 
@@ -74,7 +76,8 @@ class Sense:
         if subject not in ("", OTHER) or not _ANCHOR_LISTS.isdisjoint(tags):
             weight = ANCHOR
         else:
-            weight = FOLLOW_UP if describes or route or role in _FOLLOW_UP_ROLES else IGNORABLE
+            follows_up = describes or route or role in _FOLLOW_UP_ROLES or "cough.attribute" in tags
+            weight = FOLLOW_UP if follows_up else IGNORABLE
         return cls(role, frozenset(tags), subject, describes, route, weight)
 
 
@@ -84,6 +87,11 @@ class Term:
     A subject is `asserted` if to name it is to say that it is there, as it is not in "no thick secretions". `revision`
     counts the corrections and changes of state before the term in its statement. `minute` is set for a clock time.
     """
+
+    __slots__ = (
+        *("role", "tags", "subject", "describes", "route", "weight", "start", "end"),
+        *("mood", "negator", "asserted", "revision", "minute"),
+    )
 
     def __init__(self, sense: Sense, start: int, end: int) -> None:
         self.role = sense.role
@@ -122,9 +130,9 @@ def behind(terms: list[Term], index: int, reach: int = REACH) -> list[Term]:
 
 
 def until_break(terms: list[Term]) -> list[Term]:
-    for count, term in enumerate(terms):
+    for term in terms:
         if term.role in BREAKS:
-            return terms[:count]
+            return terms[: terms.index(term)]
     return terms
 
 
@@ -135,7 +143,10 @@ def phrase_around(terms: list[Term], index: int, reach: int = REACH) -> list[Ter
 
 def any_in(terms: Iterable[Term], *lists: str) -> bool:
     """Whether any of `terms` is in any of the vocabulary's `lists`."""
-    return any(not term.tags.isdisjoint(lists) for term in terms)
+    for term in terms:  # noqa: SIM110 (a generator costs several times as much)
+        if not term.tags.isdisjoint(lists):
+            return True
+    return False
 
 
 def first_of_weight(terms: list[Term]) -> Term:

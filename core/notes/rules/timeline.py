@@ -1,7 +1,7 @@
 """Choosing, among all that a note says, the most recent state."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ..schema import FINDINGS, Reading, Span
 from .clock import elapsed
@@ -16,7 +16,8 @@ _ALTERNATIVES = {"sputum_thin": "sputum_thick", "cough_strong": "cough_weak"}
 """Findings that are two answers to one question, so that a correction to one removes the other."""
 
 
-class _Record(NamedTuple):
+@dataclass(slots=True)
+class _Record:
     period: int
     entry: int
     revision: int
@@ -34,14 +35,16 @@ class Timeline:
     def open_entry(self, minute: int) -> None:
         self._minutes.append(minute)
 
-    def add(self, fact: Fact, period: int, statement_start: int) -> None:
-        """Adds a fact from the statement that begins at the offset `statement_start`."""
-        records = self._records[_CATEGORY[fact.finding]]
-        if fact.word.revision:
-            revision = statement_start + fact.word.revision
-        else:
-            revision = records[-1].revision if records else 0
-        records.append(_Record(period, len(self._minutes), revision, fact))
+    def add(self, facts: list[Fact], period: int, statement_start: int) -> None:
+        """Adds facts, in order, from the statement that begins at the offset `statement_start`."""
+        entry = len(self._minutes)
+        for fact in facts:
+            records = self._records[_CATEGORY[fact.finding]]
+            if fact.word.revision:
+                revision = statement_start + fact.word.revision
+            else:
+                revision = records[-1].revision if records else 0
+            records.append(_Record(period, entry, revision, fact))
         self._last_statement = statement_start
 
     def retract(self) -> None:
@@ -57,23 +60,29 @@ class Timeline:
         chosen: dict[str, list[Fact]] = {}
         for category, records in self._records.items():
             chosen |= _decide(category, _latest(records, order))
-        findings = [finding for finding in FINDINGS if finding in chosen]
-        return Reading(
-            labels={finding: chosen[finding][0].value for finding in findings},
-            spans={finding: _spans(chosen[finding]) for finding in findings},
-        )
+        labels, spans = {}, {}
+        for finding in FINDINGS:
+            if facts := chosen.get(finding):
+                labels[finding], spans[finding] = facts[0].value, _spans(facts)
+        return Reading(labels, spans)
 
 
 def _latest(records: list[_Record], order: list[int]) -> list[_Record]:
-    if records[0][:2] != records[-1][:2]:
+    if len(records) == 1:
+        return records
+    if (records[0].period, records[0].entry) != (records[-1].period, records[-1].entry):
         last = max((record.period, order[record.entry]) for record in records)
         records = [record for record in records if (record.period, order[record.entry]) == last]
-    current = [record for record in records if record.fact.word.mood == CURRENT]
-    return current if any(record.fact.firm for record in current) else records
+    for record in records:
+        if record.fact.firm and record.fact.word.mood == CURRENT:
+            return [record for record in records if record.fact.word.mood == CURRENT]
+    return records
 
 
 def _decide(category: str, records: list[_Record]) -> dict[str, list[Fact]]:
     presence = f"{category}_presence"
+    if presence not in FINDINGS:
+        return {category: [record.fact for record in _best(records)]}
     questions: dict[str, list[_Record]] = defaultdict(list)
     for record in records:
         finding = record.fact.finding
@@ -85,21 +94,27 @@ def _decide(category: str, records: list[_Record]) -> dict[str, list[Fact]]:
             for record in _best(answers):
                 chosen.setdefault(record.fact.finding, []).append(record.fact)
                 details.append(record)
-    if presence not in FINDINGS:
-        return chosen
     # A detail implies presence, so it stands with "yes" against any denial.
     facts = [record.fact for record in _best(questions[presence] + details)]
     if facts[0].value == "no":
         return {presence: facts}
-    return {presence: [facts[0]._replace(value="yes"), *facts[1:]], **chosen}
+    facts[0] = Fact(presence, "yes", facts[0].span, facts[0].word)
+    chosen[presence] = facts
+    return chosen
 
 
 def _best(answers: list[_Record]) -> list[_Record]:
     if len(answers) == 1:
         return answers
-    ranks = [_rank(record) for record in answers]
-    best = max(ranks)
-    return [record for record, rank in zip(answers, ranks, strict=True) if rank == best]
+    best: list[_Record] = []
+    best_rank: tuple[int, ...] = ()
+    for record in answers:
+        rank = _rank(record)
+        if rank > best_rank:
+            best, best_rank = [record], rank
+        elif rank == best_rank:
+            best.append(record)
+    return best
 
 
 def _rank(record: _Record) -> tuple[int, ...]:
@@ -119,7 +134,8 @@ def _spans(facts: list[Fact]) -> list[Span]:
     merged: list[Span] = []
     for start, end in sorted([fact.span for fact in facts]):
         if merged and start <= merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+            if end > merged[-1][1]:
+                merged[-1] = (merged[-1][0], end)
         else:
             merged.append((start, end))
     return merged[-_MOST_SPANS:]

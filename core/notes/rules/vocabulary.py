@@ -7,7 +7,7 @@ import math
 import re
 import tomllib
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -31,7 +31,7 @@ class Vocabulary:
     version: int
     lists: dict[str, frozenset[Phrase]] = field(hash=False)
 
-    @property
+    @cached_property
     def digest(self) -> str:
         content = json.dumps({name: sorted(phrases) for name, phrases in self.lists.items()}, sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()[:12]
@@ -48,12 +48,13 @@ class _SiteFile(BaseModel):
 def load_vocabulary(site_file: Path | None = None) -> Vocabulary:
     """The built-in vocabulary, with the changes in `site_file` if there is one."""
     built_in = _built_in()
+    if site_file is None:
+        return built_in
     lists = dict(built_in.lists)
-    if site_file is not None:
-        try:
-            _apply(_read(site_file), lists)
-        except ValueError as problem:
-            raise UserError(f"Vocabulary file {site_file}: {problem}") from None
+    try:
+        _apply(_read(site_file), lists)
+    except ValueError as problem:
+        raise UserError(f"Vocabulary file {site_file}: {problem}") from None
     return Vocabulary(built_in.version, lists)
 
 

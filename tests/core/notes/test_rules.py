@@ -1,3 +1,4 @@
+import gc
 import json
 import random
 from pathlib import Path
@@ -104,6 +105,9 @@ def test_score_on_the_development_notes_holds(readings):
         ("İİ Straße 😷 ﬁne.\r\nCough: weak\r\n", "cough_weak", ["Cough: weak"]),
         ("Café visit. Has thikc secretoins.", "sputum_thick", ["thikc secretoins"]),
         ("0800 coarse BS\n1200 crackles at base", "breath_sounds", ["crackles"]),
+        ("BSclear,nocuffleak", "cuff_leak", ["nocuffleak"]),
+        ("<p>On PS.</p><p>Has a <b>weak</b> cough</p>", "cough_weak", ["weak</b> cough"]),
+        ("Cough (0 none, 1 weak, 2 strong): 1", "cough_weak", ["Cough (0 none, 1 weak"]),
         ("Rhonchi on the left. Wheeze on the right.", "breath_sounds", ["Rhonchi", "Wheeze"]),
         ("Scant oral secretions, and copious sputum.", "sputum_quantity", ["copious sputum"]),
     ],
@@ -143,7 +147,9 @@ def test_shuffled_words_give_well_formed_readings(rules):
         assert_well_formed(text, reading)
 
 
-@pytest.mark.parametrize("filler", [" ", "7", "a", "word ", "no ", "\n", "[", "{", "| ", ". ", "clear "])
+@pytest.mark.parametrize(
+    "filler", [" ", "7", "a", "word ", "no ", "\n", "[", "{", "| ", ". ", "clear ", "<b>", "(1 a", "a-\n"]
+)
 def test_a_finding_is_read_after_a_long_run_of_anything(rules, filler):
     text = filler * (20_000 // len(filler)) + "\nNo cuff leak."
     [reading] = rules.read([text])
@@ -155,6 +161,15 @@ def test_progress_ends_at_the_total(rules):
     calls = []
     assert len(rules.read([""] * 1_200, lambda *call: calls.append(call))) == 1_200
     assert calls == [(500, 1_200), (1_000, 1_200), (1_200, 1_200)]
+
+
+def test_the_garbage_collector_runs_again_after_an_interrupted_read(rules):
+    def interrupt(done, total):
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        rules.read(["No cuff leak."], interrupt)
+    assert gc.isenabled()
 
 
 def test_workers_read_as_one_process_does(tmp_path, monkeypatch):
