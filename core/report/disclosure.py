@@ -26,6 +26,7 @@ from .curves import on_shared_cuts
 UNNAMED = "A small group"
 _WOULD_REVEAL = f"Read with the other tables, the figures could give away a count under {SMALL}."
 _NOTED_HIDDEN = f"The comparison among patients with a note is hidden. {_WOULD_REVEAL}"
+_THIRDS_ROUNDED = f"Observed failures are rounded to the nearest {SMALL}, which alone can move a bar off its line."
 _ALARMS_ROUNDED = f"False alarms are worked out from counts rounded to the nearest {SMALL}."
 
 
@@ -67,7 +68,8 @@ def released_sections(results: Results) -> dict[str, Section]:
             checklist, table=table, finding="", remarks=[f"The failures are hidden. {_WOULD_REVEAL}"]
         )
     noted = [_NOTED_HIDDEN] * (len(results.models) < len(MODELS))
-    for name, remarks in {"models": noted, "notes": [_ALARMS_ROUNDED, *noted]}.items():
+    added = {"models": noted, "notes": [_ALARMS_ROUNDED, *noted], "time_to_failure": [_THIRDS_ROUNDED]}
+    for name, remarks in added.items():
         found[name] = replace(found[name], remarks=[*found[name].remarks, *remarks])
     return found
 
