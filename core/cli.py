@@ -6,13 +6,16 @@ import sys
 import click
 
 from .commands.data import sample, simulate
+from .commands.evaluate import evaluate
 from .commands.notes import read_notes
+from .commands.report import report
 from .commands.serve import serve
 from .commands.site import build, cohort, score
+from .commands.sweep import sweep
 from .errors import UserError
 
 
-@click.group(commands=[serve, simulate, sample, build, cohort, score, read_notes])
+@click.group(commands=[serve, simulate, sample, build, cohort, score, read_notes, evaluate, sweep, report])
 @click.version_option(package_name="offvent")
 def offvent() -> None:
     """Extubation-failure risk from an ICU's own records. Research software, not a medical device."""

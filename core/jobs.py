@@ -91,7 +91,7 @@ class Job:
         try:
             lock.acquire(timeout=0.2)
         except Timeout:
-            also(f"Waiting for the {self.name} that is under way", 0, 0)
+            also("Waiting for work that is already under way", 0, 0)
             lock.acquire()
         status, written = JobStatus(state="running", goal=goal), 0.0
 

@@ -144,11 +144,20 @@ class Site:
 
     def published(self) -> Published | None:
         path = self.folder / "published.json"
-        published = Published.model_validate_json(path.read_bytes()) if path.exists() else None
-        return published if published and published.build.startswith(source_digest()) else None
+        if not path.exists():
+            return None
+        published = Published.model_validate_json(path.read_bytes())
+        usable = published.build.startswith(source_digest()) and (self.folder / "builds" / published.build).is_dir()
+        return published if usable else None
+
+    def build_named(self, name: str) -> Dataset:
+        for folder in self.folder.glob("builds/[!.]*"):
+            if folder.name == name:
+                return Dataset.open(folder)
+        raise UserError("That build of the site is gone: run `offvent build`.")
 
     def published_bedside(self, published: Published) -> Bedside:
-        return self._bedside(Dataset.open(self.folder / "builds" / published.build), published.criteria, quietly)
+        return self._bedside(self.build_named(published.build), published.criteria, quietly)
 
     def start_build(self) -> None:
         """Run `offvent build` in the background, with the stored settings."""

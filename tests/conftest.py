@@ -2,6 +2,10 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from core.cohort.criteria import PRESETS
+from core.commands.evaluate import complete
+from core.jobs import quietly
+from core.risk.evaluation.store import Evaluation
 from core.simulation import simulate
 from core.site import Site
 from core.workspace import WORKSPACE_VARIABLE, Workspace
@@ -39,3 +43,10 @@ def site(shared_folder):
 @pytest.fixture(scope="session")
 def bedside(site):
     return site.bedside()
+
+
+@pytest.fixture(scope="session")
+def evaluation(site):
+    evaluation = Evaluation(site.dataset(), PRESETS["paper"])
+    complete(site, evaluation, quietly)
+    return evaluation

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import UserError
-from .options import chosen_criteria, chosen_site, criteria_options, site_options
+from .options import build_option, chosen_criteria, chosen_site, criteria_options, site_options
 from .progress import show_progress
+from .site import kind_of, warn_about
 
 if TYPE_CHECKING:
     from ..jobs import Job, OnStep
@@ -17,31 +17,27 @@ if TYPE_CHECKING:
 @click.command()
 @site_options
 @criteria_options
-@click.option("--build", hidden=True, help="The build that the dashboard shows, in place of the newest.")
+@build_option
 def evaluate(build: str | None, **options: Any) -> None:
     """Fit every model to the training patients in DATA and judge it on the test patients.
 
     The results are stored for the dashboard and the report. The default preset is paper.
     """
     from ..cohort.criteria import PRESETS
-    from ..cohort.dataset import Dataset
     from ..cohort.selection import flow
     from ..risk.evaluation.model_tables import model_table
     from ..risk.evaluation.store import Evaluation
-    from .site import warn_about
 
     criteria, site = chosen_criteria(PRESETS["paper"], options), chosen_site(options)
-    builds = {path.name: path for path in site.folder.glob("builds/[!.]*")}
-    if build and build not in builds:
-        raise UserError("The site has no such build: leave out --build.")
     with show_progress() as on_step:
-        dataset = Dataset.open(builds[build]) if build else site.dataset(on_step)
+        dataset = site.build_named(build) if build else site.dataset(on_step)
         evaluation = Evaluation(dataset, criteria)
         complete(site, evaluation, on_step)
     warn_about(dataset)
     steps, table = flow(dataset.stays, criteria), model_table(evaluation.results())
-    kind = "simulated" if dataset.simulated else "real"
-    click.echo(steps.why_empty() or f"{steps.included:,} {kind} patients, of whom {steps.failures:,} failed.")
+    click.echo(
+        steps.why_empty() or f"{steps.included:,} {kind_of(dataset)} patients, of whom {steps.failures:,} failed."
+    )
     if table.why_not:
         click.echo(table.why_not)
         return

@@ -31,6 +31,7 @@ def _together(*decorators: Callable[[Command], Command]) -> Callable[[Command], 
 workspace_option = click.option(
     "--workspace", type=FOLDER, help="Where offvent keeps its files. [default: $OFFVENT_WORKSPACE, or your data folder]"
 )
+build_option = click.option("--build", hidden=True, help="The build that the dashboard shows, in place of the newest.")
 reader_options = _together(
     click.option(
         "--reader", type=click.Choice(["rules", "endpoint", "local"]), help="Who reads notes. [default: rules]"

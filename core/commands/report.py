@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import UserError
 from .evaluate import complete
-from .options import FOLDER, chosen_criteria, chosen_site, criteria_options, site_options
+from .options import FOLDER, build_option, chosen_criteria, chosen_site, criteria_options, site_options
 from .progress import show_progress
-from .site import _kind, warn_about
+from .site import kind_of, warn_about
 
 if TYPE_CHECKING:
     from ..cohort.criteria import Criteria
@@ -24,14 +23,13 @@ if TYPE_CHECKING:
 @click.option("--out", type=FOLDER, required=True, help="The folder to write in. An earlier report there is replaced.")
 @site_options
 @criteria_options
-@click.option("--build", hidden=True, help="The build that the dashboard shows, in place of the newest.")
+@build_option
 def report(out: Path, build: str | None, **options: Any) -> None:
     """Write every result for DATA as report.html, with its tables as CSV. The default preset is paper.
 
     Those two may leave the hospital. Beside them is predictions.csv, which has a row per patient and must not.
     """
     from ..cohort.criteria import PRESETS
-    from ..cohort.dataset import Dataset
     from ..cohort.selection import flow
     from ..report.document import HTML, PREDICTIONS, TABLES, report_files
     from ..report.folder import earlier_files, write_report
@@ -40,11 +38,8 @@ def report(out: Path, build: str | None, **options: Any) -> None:
 
     criteria, site, out = chosen_criteria(PRESETS["paper"], options), chosen_site(options), out.expanduser().resolve()
     earlier_files(out)
-    builds = {path.name: path for path in site.folder.glob("builds/[!.]*")}
-    if build and build not in builds:
-        raise UserError("The site has no such build: leave out --build.")
     with show_progress() as shown, report_job(site, out).running(shown) as on_step:
-        dataset = Dataset.open(builds[build]) if build else site.dataset(on_step)
+        dataset = site.build_named(build) if build else site.dataset(on_step)
         out.mkdir(parents=True, exist_ok=True)
         evaluation = Evaluation(dataset, criteria)
         _work_out(site, evaluation, on_step)
@@ -52,7 +47,9 @@ def report(out: Path, build: str | None, **options: Any) -> None:
         write_report(report_files(evaluation, site.saved_criteria.tested()), out)
     warn_about(dataset)
     steps, results = flow(dataset.stays, criteria), evaluation.results()
-    click.echo(steps.why_empty() or f"{steps.included:,} {_kind(dataset)} patients, of whom {steps.failures:,} failed.")
+    click.echo(
+        steps.why_empty() or f"{steps.included:,} {kind_of(dataset)} patients, of whom {steps.failures:,} failed."
+    )
     click.echo(results.why_not or headline(results))
     click.echo(f"Wrote {out / HTML} and the tables in {out / TABLES}. They hold no patient rows and no small counts.")
     click.echo(f"PATIENT-LEVEL, not to leave the hospital: {out / PREDICTIONS}")

@@ -31,7 +31,7 @@ def build(**options: Any) -> None:
         bedside = site.build(on_step)
     dataset, steps = bedside.dataset, flow(bedside.dataset.stays, bedside.criteria)
     warn_about(dataset)
-    click.echo(f"Site {site.name}: {_kind(dataset)} data, times without an offset in {site.settings.timezone}.")
+    click.echo(f"Site {site.name}: {kind_of(dataset)} data, times without an offset in {site.settings.timezone}.")
     if absent := absent_tables(dataset.manifest.inventory.tables):
         click.echo(f"Tables not found: {', '.join(absent)}.")
     if dataset.manifest.absent_predictors:
@@ -51,7 +51,7 @@ def cohort(out: Path, **options: Any) -> None:
     from ..tables import write_table
 
     criteria, site = chosen_criteria(PRESETS["paper"], options), chosen_site(options)
-    _check_out(out, site)
+    check_out(out, site)
     with show_progress() as on_step:
         dataset = site.dataset(on_step)
     write_table(cohort_table(dataset.stays, criteria).assign(simulated=dataset.simulated), out)
@@ -60,7 +60,7 @@ def cohort(out: Path, **options: Any) -> None:
     if why := steps.why_empty():
         click.echo(why, err=True)
     click.echo(
-        f"Wrote {steps.ventilated:,} {_kind(dataset)} ventilated stays to {out}: "
+        f"Wrote {steps.ventilated:,} {kind_of(dataset)} ventilated stays to {out}: "
         f"{steps.included:,} included, of whom {steps.failures:,} failed."
     )
 
@@ -78,7 +78,7 @@ def score(at: str | None, out: Path, **options: Any) -> None:
     site = chosen_site(options)
     timezone = site.settings.timezone
     time = None if at is None else parse_time(at, timezone)
-    _check_out(out, site)
+    check_out(out, site)
     with show_progress() as on_step:
         bedside = site.bedside(on_step)
     time = time or bedside.dataset.end
@@ -87,7 +87,7 @@ def score(at: str | None, out: Path, **options: Any) -> None:
     warn_about(bedside.dataset)
     click.echo(bedside.about_model)
     click.echo(
-        f"Wrote {len(table):,} {_kind(bedside.dataset)} patients ventilated at {say_time(time, timezone)} {timezone} "
+        f"Wrote {len(table):,} {kind_of(bedside.dataset)} patients ventilated at {say_time(time, timezone)} {timezone} "
         f"to {out}; {table['withheld'].isna().sum():,} have a number."
     )
 
@@ -103,11 +103,11 @@ def warn_about(dataset: "Dataset") -> None:
             click.echo(f"Warning: {problem}", err=True)
 
 
-def _kind(dataset: "Dataset") -> str:
+def kind_of(dataset: "Dataset") -> str:
     return "simulated" if dataset.simulated else "real"
 
 
-def _check_out(out: Path, site: "Site") -> None:
+def check_out(out: Path, site: "Site") -> None:
     from ..records.export import table_in
     from ..tables import check_table_path
 

@@ -8,7 +8,7 @@ import click
 
 from .options import FILE, FOLDER, chosen_criteria, chosen_site, criteria_options, site_options
 from .progress import show_progress
-from .site import _check_out, _kind, warn_about
+from .site import check_out, kind_of, warn_about
 
 _SUMMARY_COLUMNS = ["Patients", "Failure rate", "AUROC"]
 
@@ -38,13 +38,13 @@ def sweep(out: Path | None, follow: Path | None, **options: Any) -> None:
             Sweeps(Dataset.open(follow)).follow_requests(report)
         return
     if out:
-        _check_out(out, site)
+        check_out(out, site)
     with show_progress() as on_step:
         dataset = site.dataset(on_step)
         sweeps = Sweeps(dataset)
         sweeps.run(criteria, on_step)
     warn_about(dataset)
-    click.echo(f"Site {site.name}: {_kind(dataset)} data, cross-validated on training patients. {ROUNDING_NOTE}")
+    click.echo(f"Site {site.name}: {kind_of(dataset)} data, cross-validated on training patients. {ROUNDING_NOTE}")
     for caution in Cohort.select(dataset.stays, criteria).cautions():
         click.echo(caution)
     for table, labels in (

@@ -1,18 +1,7 @@
 import pytest
 
 from core.cli import main
-from core.cohort.criteria import PRESETS
-from core.commands.evaluate import complete
-from core.jobs import quietly
-from core.risk.evaluation.store import Evaluation
 from core.risk.exploration import sweeps
-
-
-@pytest.fixture(scope="session")
-def evaluation(site):
-    evaluation = Evaluation(site.dataset(), PRESETS["paper"])
-    complete(site, evaluation, quietly)
-    return evaluation
 
 
 @pytest.fixture(scope="session")

@@ -2,16 +2,7 @@ import pytest
 
 from core.cohort.criteria import PRESETS
 from core.cohort.dataset import Dataset
-from core.commands.evaluate import complete
-from core.jobs import quietly
 from core.risk.evaluation.store import Evaluation
-
-
-@pytest.fixture(scope="session")
-def evaluation(site):
-    evaluation = Evaluation(site.dataset(), PRESETS["paper"])
-    complete(site, evaluation, quietly)
-    return evaluation
 
 
 @pytest.fixture(scope="session")
