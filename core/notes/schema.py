@@ -69,7 +69,7 @@ class Reading:
 
 
 class Reader(Protocol):
-    """Reads notes. `identity` changes whenever its answers might, so that a risk model is only fed by its own reader."""
+    """Reads notes. `identity` changes whenever its answers might: a risk model is only fed by its own reader."""
 
     @property
     def identity(self) -> str: ...
