@@ -9,12 +9,12 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 ASSETS = ROOT / "assets"
 PROMPTS = ROOT / "prompts"
+_MODEL_CODE = ("boosting", "checklist", "design", "logistic", "model", "published", "scorers", "training", "tuning")
 _BUILD_SOURCES = (
-    "records/*.py",
-    "cohort/*.py",
-    *(f"risk/{name}.py" for name in ("boosting", "design", "logistic", "model", "scorers", "training", "tuning")),
+    *(f"core/{layer}/*.py" for layer in ("records", "cohort", "metrics")),
+    *(f"core/risk/{name}.py" for name in _MODEL_CODE),
+    *(f"assets/{name}.toml" for name in ("categories", "diagnoses", "measurements", "published")),
 )
-_BUILD_TABLES = ("categories", "diagnoses", "measurements", "published")
 
 
 @cache
@@ -24,8 +24,12 @@ def asset_table(name: str) -> dict[str, Any]:
 
 
 @cache
-def source_digest() -> str:
-    """Changes with the code or tables that a build depends on, so that an upgrade never shows an outdated one."""
-    sources = [path for pattern in _BUILD_SOURCES for path in (ROOT / "core").glob(pattern)]
-    files = sorted(sources) + [ASSETS / f"{name}.toml" for name in _BUILD_TABLES]
+def code_digest(*patterns: str) -> str:
+    """Changes with the shipped files that match, so that an upgrade never shows a result that older code stored."""
+    files = sorted(path for pattern in patterns for path in ROOT.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:8]
+
+
+def source_digest() -> str:
+    """Of all that a build and its models depend on."""
+    return code_digest(*_BUILD_SOURCES)

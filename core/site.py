@@ -3,11 +3,12 @@
 import re
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from .cohort.criteria import PRESETS, Criteria
 from .cohort.dataset import Dataset, build_dataset
@@ -20,10 +21,10 @@ from .records.export import find_export
 from .resources import source_digest
 from .risk.bedside import Bedside
 from .risk.entries import Entries
-from .risk.model import RiskModel
 from .risk.readiness import Screen
 from .risk.training import stored_training
 from .saved_criteria import SavedCriteria
+from .site_model import Provenance, SiteModel
 from .times import zone_name
 from .workspace import Workspace, atomically, digest, write_text
 
@@ -41,6 +42,12 @@ class Settings(BaseModel):
     criteria: Criteria = PRESETS["bedside"]
     screen: Screen = Screen()
 
+    @field_validator("criteria")
+    @classmethod
+    def _without_hindsight(cls, criteria: Criteria) -> Criteria:
+        """Today's patient has no bill yet, and no later limit of care to be excluded for."""
+        return criteria.changed(admission_codes=False, limited_care_hours=0)
+
     def changed(self, **changes: Any) -> Self:
         try:
             settings = self.model_validate(self.model_dump() | changes)
@@ -55,14 +62,6 @@ class Published(BaseModel):
     build: str
     criteria: Criteria
     goal: str
-
-
-class SiteModel(BaseModel):
-    """The last model to earn a probability here. It serves later exports that are too small to train on."""
-
-    reader: str
-    simulated: bool
-    model: RiskModel
 
 
 @dataclass(frozen=True)
@@ -93,12 +92,12 @@ class Site:
         with workspace.lock():
             sites = {site.name: site for site in cls.all(workspace)}
             if name is None:
-                stem = _slug(folder.name)
+                known = (site.name for site in sites.values() if site.settings.data == folder)
+                stem = _slug(folder.name[:50])
                 unused = (n for n in (stem, *(f"{stem}-{i + 2}" for i in range(len(sites)))) if n not in sites)
-                name = next((site.name for site in sites.values() if site.settings.data == folder), None) or next(
-                    unused
-                )
-            name = _slug(name)
+                name = next(chain(known, unused))
+            elif (name := _slug(name)) not in sites and data is None:
+                raise UserError(f"There is no site {name}: give its export's folder, or one of: {', '.join(sites)}.")
             if name in sites:
                 return sites[name] if data is None else sites[name].changed(data=folder)
             site = cls(workspace, name, Settings(data=folder))
@@ -125,7 +124,7 @@ class Site:
         return Job(self.folder / "jobs", name)
 
     def changed(self, **changes: Any) -> Self:
-        return type(self)(self.workspace, self.name, self.settings.changed(**changes))
+        return replace(self, settings=self.settings.changed(**changes))
 
     def stored_settings(self) -> Settings:
         return Settings.model_validate_json((self.folder / "settings.json").read_bytes())
@@ -172,25 +171,27 @@ class Site:
 
     def bedside(self, on_step: OnStep = quietly) -> Bedside:
         """The dataset with its bedside model, built and trained if they have not been."""
-        return self._bedside(self.dataset(on_step), self.settings.criteria, on_step)
+        dataset = self.dataset(on_step)
+        if not self._model.path.exists():
+            self._update_model(dataset, on_step)
+        return self._bedside(dataset, self.settings.criteria, on_step)
 
     def build(self, on_step: OnStep = quietly) -> Bedside:
         """As `bedside`, but retry any notes that failed, then store the settings and publish to the dashboard."""
-        unsaved = self.settings != self.stored_settings()
+        stored, criteria = self.stored_settings(), self.settings.criteria
+        changes = {name: value for name, value in self.settings if value != getattr(stored, name)}
         with self.job().running(on_step, self.goal()) as report:
             dataset = self._built()
             if dataset is None or dataset.manifest.notes_failed:
                 dataset = self._build_dataset(report)
-            bedside = self._bedside(dataset, self.settings.criteria, report)
-            goal = digest(dataset.folder.name.rpartition("-")[0], self.settings.criteria.model_dump_json())
-            if bedside.model and not bedside.model_note:
-                stored = SiteModel(reader=dataset.manifest.reader, simulated=dataset.simulated, model=bedside.model)
-                write_text(self.folder / "model.json", stored.model_dump_json())
-            published = Published(build=dataset.folder.name, criteria=self.settings.criteria, goal=goal)
-            if unsaved:
-                self.save()
+            self._update_model(dataset, report)
+            if changes:
+                # Someone may have saved other settings meanwhile.
+                replace(self, settings=self.stored_settings().model_copy(update=changes)).save()
+            goal = digest(dataset.folder.name.rpartition("-")[0], criteria.model_dump_json())
+            published = Published(build=dataset.folder.name, criteria=criteria, goal=goal)
             write_text(self.folder / "published.json", published.model_dump_json())
-            return bedside
+            return self._bedside(dataset, criteria, report)
 
     def _build_key(self) -> str:
         settings = self.settings
@@ -230,20 +231,16 @@ class Site:
             )
         return Dataset.open(folder)
 
+    @property
+    def _model(self) -> SiteModel:
+        return SiteModel(self.folder / "model.json")
+
+    def _update_model(self, dataset: Dataset, on_step: OnStep) -> None:
+        criteria = self.settings.criteria
+        self._model.update(stored_training(dataset, criteria, on_step), Provenance.of(dataset, criteria))
+
     def _bedside(self, dataset: Dataset, criteria: Criteria, on_step: OnStep) -> Bedside:
-        training = stored_training(dataset, criteria, on_step)
-        model, note = training.model, training.why_not
-        if training.too_few and (path := self.folder / "model.json").exists():
-            earlier = SiteModel.model_validate_json(path.read_bytes())
-            if earlier.simulated != dataset.simulated:
-                note = f"{note} The site's earlier model is not used: simulated and real patients never share one."
-            elif earlier.reader != dataset.manifest.reader or earlier.model.criteria != criteria:
-                note = f"{note} The site's earlier model is not used: it had another note reader or other criteria."
-            else:
-                model, note = (
-                    earlier.model,
-                    "This export is too small to train on, so the site's earlier model is used.",
-                )
+        model, note = self._model.choose(stored_training(dataset, criteria, on_step), Provenance.of(dataset, criteria))
         return Bedside(dataset, criteria, model, note, self.settings.screen, self.entries)
 
 

@@ -13,9 +13,11 @@ from ..jobs import OnStep, quietly
 from ..notes.schema import Reader
 from ..records.database import Records
 from ..records.dates import DateOrder
+from ..records.doses import dose_table
 from ..records.export import Export
 from ..records.ingest import ingest
 from ..records.quality import Inventory, Problem
+from ..workspace import digest
 from .diagnoses import store_conditions
 from .episodes import SLIP_MINUTES, store_runs
 from .features import compute_features
@@ -30,6 +32,7 @@ class Manifest(BaseModel):
     fingerprint: str
     timezone: str
     reader: str
+    doses: str
     notes_read: int
     notes_failed: int
     absent_predictors: list[str]
@@ -104,6 +107,7 @@ def build_dataset(
         fingerprint=export.fingerprint(),
         timezone=timezone,
         reader=reader.identity,
+        doses=digest(dose_table(doses)),
         notes_read=notes,
         notes_failed=failed,
         absent_predictors=[

@@ -15,7 +15,8 @@ from .predictors import MEASURED, NOTE_CODES
 
 WINDOW_HOURS = 4
 _BODY_SIZE = ("height_cm", "weight_kg")
-_DOSE_GROUPS = ("opioid", "benzodiazepine", "vasopressor", "crystalloid", "propofol")
+# A setting holds until it is changed, so the readiness screen sees the episode's last one however old it is.
+_SCREENED_SETTINGS = ("fio2_set", "peep_set")
 _TABLES = (
     *("stays", "measurements", "respiratory", "trials", "derived_trials", "doses"),
     *("conditions", "observations", "code_status", "locations"),
@@ -27,12 +28,14 @@ _MEASURED = f"""
 WITH instants AS (
     SELECT moment, t, name, time, sum(value::DECIMAL(18, 6)) AS total, count(*) AS n
     FROM moments JOIN measurements USING (stay)
-    WHERE time < t AND (time >= t - INTERVAL {MAX_CARRY_HOURS} HOUR OR name IN ({literals(_BODY_SIZE)}))
+    WHERE time < t AND (time >= t - INTERVAL {MAX_CARRY_HOURS} HOUR OR name IN ({literals(_BODY_SIZE)})
+        OR (name IN ({literals(_SCREENED_SETTINGS)}) AND time >= imv_start))
     GROUP BY ALL
 )
 SELECT moment, name, round(arg_max(total / n, time), 9) AS latest, min(hours(time, t)) AS age_hours,
     coalesce(round(sum(total) FILTER (time >= t - INTERVAL {WINDOW_HOURS} HOUR)
-        / sum(n) FILTER (time >= t - INTERVAL {WINDOW_HOURS} HOUR), 9), latest) AS value
+        / sum(n) FILTER (time >= t - INTERVAL {WINDOW_HOURS} HOUR), 9),
+        CASE WHEN age_hours <= {MAX_CARRY_HOURS} OR name IN ({literals(_BODY_SIZE)}) THEN latest END) AS value
 FROM instants GROUP BY moment, name
 """
 
@@ -177,15 +180,17 @@ def _measured(connection: Connection, size: int) -> Columns:
 
 def _dosed(connection: Connection, charts_infusions: np.ndarray, charts_boluses: np.ndarray) -> Columns:
     long, size = connection.execute(_DOSED).df(), len(charts_infusions)
-    none_given = np.where(charts_infusions | charts_boluses, 0, np.nan)
-    total = _spread(long, "total", _DOSE_GROUPS, size, none_given)
+    # Boluses alone cannot show that a drug which is mostly infused was not given.
+    none_infused = np.where(charts_infusions, 0, np.nan)
+    total = _spread(long, "total", ("opioid", "benzodiazepine"), size, np.where(charts_boluses, 0, none_infused))
+    total |= _spread(long, "total", ("vasopressor", "crystalloid", "propofol"), size, none_infused)
     total["vasopressor"] = total["vasopressor"] / (WINDOW_HOURS * 60)
     rate, unknown = (
         _spread(long, kind, ("vasopressor",), size, 0)["vasopressor"] for kind in ("known_rate", "unknown_rates")
     )
     return {
         **{f"{group}_dose": np.round(column, 9) for group, column in total.items()},
-        **_spread(long.assign(given=1), "given", ("paralytic",), size, none_given),
+        **_spread(long.assign(given=1), "given", ("paralytic",), size, none_infused),
         "vasopressor_rate": np.round(rate / 60, 9),
         "vasopressor_rate_is_whole": (unknown == 0) & charts_infusions,
     }

@@ -26,12 +26,15 @@ def build(**options: Any) -> None:
     from ..records.schema import absent_tables
 
     site = chosen_site(options)
-    site = site.changed(criteria=chosen_criteria(site.settings.criteria, options))
+    asked = chosen_criteria(site.settings.criteria, options)
+    site = site.changed(criteria=asked)
     with show_progress() as on_step:
         bedside = site.build(on_step)
     dataset, steps = bedside.dataset, flow(bedside.dataset.stays, bedside.criteria)
     warn_about(dataset)
     click.echo(f"Site {site.name}: {kind_of(dataset)} data, times without an offset in {site.settings.timezone}.")
+    if asked != bedside.criteria:
+        click.echo("The bedside model leaves out what is known only later: the stay's bill, and later limits of care.")
     if absent := absent_tables(dataset.manifest.inventory.tables):
         click.echo(f"Tables not found: {', '.join(absent)}.")
     if dataset.manifest.absent_predictors:

@@ -22,7 +22,12 @@ from .training import MODEL_TITLES
 
 Status = Literal["Ready", "Not ready", "Outside the cohort", "Too little charted"]
 Band = Literal[
-    "Higher than usual", "Possibly higher than usual", "About usual", "Possibly lower than usual", "Lower than usual"
+    "Higher than usual",
+    "Possibly higher than usual",
+    "About usual",
+    "Possibly lower than usual",
+    "Lower than usual",
+    "Too little recorded to call it low",
 ]
 PUBLISHED = "published"
 _BAND_RATIO = 1.3
@@ -39,7 +44,7 @@ class Assessment:
     risk: float | None = None
     low: float | None = None
     high: float | None = None
-    band: Band | None = None
+    usual: float | None = None
     score: float | None = None
     out_of_fold: bool = False
     effects: pd.Series = field(default_factory=pd.Series)
@@ -60,6 +65,21 @@ class Assessment:
     def breakdown(self) -> list[Reason]:
         """Adds up to the risk less the typical patient's, in percentage points, or to the score."""
         return [] if self.withheld else reasons_for(self.row, self.effects)
+
+    @cached_property
+    def band(self) -> Band | None:
+        """A difference from the usual rate is stated plainly only if the interval leaves that rate out.
+
+        A risk is not called lower on the strength of what is not recorded.
+        """
+        if self.risk is None or self.low is None or self.high is None or self.usual is None:
+            return None
+        if self.risk >= self.usual * _BAND_RATIO:
+            return "Higher than usual" if self.low > self.usual else "Possibly higher than usual"
+        unearned = max(-self.breakdown[-1].effect / 100, 0)
+        if self.risk + unearned <= self.usual / _BAND_RATIO:
+            return "Lower than usual" if self.high + unearned < self.usual else "Possibly lower than usual"
+        return "About usual" if self.risk > self.usual / _BAND_RATIO else "Too little recorded to call it low"
 
     @property
     def reasons(self) -> list[Reason]:
@@ -158,7 +178,7 @@ class Bedside:
                 "risk": risk,
                 "low": prediction.low[index],
                 "high": prediction.high[index],
-                "band": _band(risk, prediction.low[index], prediction.high[index], usual),
+                "usual": usual,
                 "out_of_fold": bool(prediction.out_of_fold[index]),
                 "effects": points.iloc[index],
             }
@@ -182,12 +202,3 @@ class Bedside:
 
 def _by_topic(values: pd.DataFrame) -> pd.DataFrame:
     return values.T.groupby(topic_of).sum().T
-
-
-def _band(risk: float, low: float, high: float, usual: float) -> Band:
-    """A difference from the usual rate is stated plainly only if the interval leaves that rate out."""
-    if risk >= usual * _BAND_RATIO:
-        return "Higher than usual" if low > usual else "Possibly higher than usual"
-    if risk <= usual / _BAND_RATIO:
-        return "Lower than usual" if high < usual else "Possibly lower than usual"
-    return "About usual"

@@ -96,9 +96,15 @@ class RiskModel(BaseModel):
         return [([*self.members, self.final][index], chosen == index) for index in np.unique(chosen)]
 
     def _variance(self, matrix: pd.DataFrame, score: np.ndarray) -> np.ndarray:
-        """Of the log-odds: the calibration's, plus the weights' posterior or else a jackknife over the folds."""
+        """Of the log-odds: the calibration's, plus the weights' posterior or else a jackknife over the folds.
+
+        A linear model adds how far each missing input could move them, so that less charted is never more certain.
+        """
         line = np.column_stack([np.ones(len(score)), score])
         variance = (line @ self.calibration_covariance * line).sum(axis=1)
+        if isinstance(self.final, LinearScorer):
+            missing = matrix[self.final.columns].isna().to_numpy()
+            variance += missing @ (self.slope * self.final.coefficients().to_numpy()) ** 2
         if self.weight_covariance is not None and isinstance(self.final, LinearScorer):
             centred = self.final.centred(matrix)
             return variance + (centred @ self.weight_covariance * centred).sum(axis=1)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..cohort.criteria import Criteria
+from ..cohort.criteria import MAX_CARRY_HOURS, Criteria
 from ..times import say_hours
 
 SILENT_HOURS = 12
@@ -17,7 +17,7 @@ Row = Mapping[str, Any]
 
 
 class Screen(BaseModel):
-    """The site's readiness screen. It looks at the latest values of the last 24 h."""
+    """The site's readiness screen. It looks at the episode's latest FiO2 and PEEP, and at a RASS of the last 24 h."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -30,8 +30,8 @@ class Screen(BaseModel):
     def failures(self, row: Row) -> list[str]:
         fio2, peep, rass = row["fio2_set_latest"], row["peep_set_latest"], row["rass_latest"]
         checks = {
-            f"FiO2 {fio2:.0%}": fio2 > self.max_fio2,
-            f"PEEP {peep:g}": peep > self.max_peep,
+            f"FiO2 {fio2:.0%}{_if_old(row, 'fio2_set')}": fio2 > self.max_fio2,
+            f"PEEP {peep:g}{_if_old(row, 'peep_set')}": peep > self.max_peep,
             f"norepinephrine equivalent {row['vasopressor_rate']:.3g}": row["vasopressor_rate"]
             > self.max_norepinephrine,
             "paralytic in the last 4 h": row["paralytic"] == 1 and not self.allow_paralytic,
@@ -40,15 +40,20 @@ class Screen(BaseModel):
         return [text for text, failed in checks.items() if failed]
 
     def unknowns(self, row: Row) -> list[str]:
-        """The checks that passed only because nothing answers them."""
+        """The checks that nothing recent answers."""
         checks = {
-            "FiO2": pd.isna(row["fio2_set_latest"]),
-            "PEEP": pd.isna(row["peep_set_latest"]),
+            "FiO2": not row["fio2_set_age_hours"] <= MAX_CARRY_HOURS,
+            "PEEP": not row["peep_set_age_hours"] <= MAX_CARRY_HOURS,
             "vasopressors": not row["vasopressor_rate_is_whole"] and row["vasopressor_rate"] <= self.max_norepinephrine,
             "paralytics": pd.isna(row["paralytic"]) and not self.allow_paralytic,
             "RASS": pd.isna(row["rass_latest"]),
         }
         return [name for name, unknown in checks.items() if unknown]
+
+
+def _if_old(row: Row, setting: str) -> str:
+    hours = row[f"{setting}_age_hours"]
+    return f" ({say_hours(hours)} ago)" if hours > MAX_CARRY_HOURS else ""
 
 
 def outside_cohort(row: Row, criteria: Criteria) -> list[str]:

@@ -29,10 +29,6 @@ class Tuned:
         """Use this to rank: the folds' intercepts move against their outcomes, which lowers a pooled AUROC."""
         return self.scores[:, self.best]
 
-    @property
-    def out_of_fold_risk(self) -> np.ndarray:
-        return probability(self.out_of_fold_score + self.final.intercept)
-
     def risk(self, matrix: pd.DataFrame) -> np.ndarray:
         """The final model's probabilities, with no recalibration."""
         return probability(self.final.score(matrix) + self.final.intercept)

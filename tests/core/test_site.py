@@ -7,12 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 
+from core.cohort.criteria import PRESETS
 from core.errors import UserError
 from core.jobs import quietly
 from core.notes.readers import ReaderSettings
 from core.risk.entries import Entries
+from core.risk.readiness import Screen
+from core.risk.training import Training
 from core.simulation import simulate
 from core.site import Site
+from core.site_model import Provenance, SiteModel
 from core.tables import write_table
 from core.workspace import Workspace, atomically
 from tests.exports import HandExport, at
@@ -60,14 +64,47 @@ def test_a_sites_model_serves_a_small_export_only_of_the_same_kind_and_reader(si
     assert today.bedside().model == bedside.model
 
     stored = json.loads((today.folder / "model.json").read_text())
-    (today.folder / "model.json").write_text(json.dumps(stored | {"reader": "another"}))
+    (today.folder / "model.json").write_text(
+        json.dumps(stored | {"provenance": stored["provenance"] | {"reader": "other"}})
+    )
     assert today.bedside().model is None
     assert "another note reader" in today.bedside().model_note
 
     shutil.copy(site.folder / "model.json", today.folder)
+    (tmp_path / "doses.toml").write_text('[opioid]\nfentanyl = { unit = "mcg", iv = 0.1 }')
+    assert "other dose equivalents" in today.changed(doses=tmp_path / "doses.toml").bedside().model_note
+
     real = Site.open(small_export(tmp_path / "real"), name=today.name).bedside()
     assert real.model is None
     assert "simulated and real patients never share one" in real.model_note
+
+
+def test_a_full_export_that_earns_no_probability_ends_the_earlier_model(bedside, tmp_path):
+    kept, provenance = SiteModel(tmp_path / "model.json"), Provenance.of(bedside.dataset, bedside.criteria)
+    small = Training(why_not="Too few.", too_few=True)
+    kept.update(Training(model=bedside.model), provenance)
+    kept.update(small, provenance)
+    assert kept.choose(small, provenance)[0] == bedside.model
+    kept.update(Training(why_not="No better than chance."), provenance)
+    assert kept.choose(small, provenance) == (None, "Too few.")
+
+
+def test_long_folder_names_stay_apart_and_a_mistyped_site_is_refused(tmp_path):
+    north, south = (Site.open(small_export(tmp_path / ("export_" * 12 + end))) for end in ("north", "south"))
+    assert north.name != south.name == Site.open(name=south.name).name
+    with pytest.raises(UserError, match="no site nort"):
+        Site.open(name="nort")
+
+
+def test_the_bedside_never_takes_criteria_that_look_ahead(tmp_path):
+    criteria = Site.open(small_export(tmp_path / "north")).changed(criteria=PRESETS["paper"]).settings.criteria
+    assert (criteria.admission_codes, criteria.limited_care_hours, criteria.require_height) == (False, 0, True)
+
+
+def test_settings_saved_during_a_build_are_kept(tmp_path):
+    site = Site.open(small_export(tmp_path / "north"))
+    site.changed(timezone="Europe/London").build(lambda *_: site.changed(screen=Screen(max_peep=5)).save())
+    assert (site.stored_settings().timezone, site.stored_settings().screen.max_peep) == ("Europe/London", 5)
 
 
 def test_only_a_build_stores_settings(tmp_path):

@@ -110,9 +110,12 @@ def time_table(results: Results) -> Section:
         if not results.sizes.has_notes:
             cells = count_cells(pair.patients, pair.failures) | {"AUROC": cells["AUROC without notes"]}
         rows.append({"Trained on": pair.name, **cells})
-    finding = _change(f"For patients of {found.later}, learning from earlier years alone", found.drift.gain, "s")
+    finding = (
+        f"Patients of {found.later} are scored by a model from earlier years, and by one from a random set. That is a "
+        "single draw, and the intervals leave out how draws differ, so a gap only hints at a change over time."
+    )
     if results.sizes.has_notes:
-        finding += " " + _change("In that test, notes", found.pairs[0].gain)
+        finding += " " + _change("Trained on earlier years, notes", found.pairs[0].gain)
     note = (
         f"Logistic regression, trained on {say_count(results, found.training_patients)} patients and judged on the "
         f"test patients admitted in {found.later}. The random set tells a change over time from having fewer patients."

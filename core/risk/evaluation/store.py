@@ -14,6 +14,7 @@ from ...cohort.criteria import Criteria
 from ...cohort.dataset import Dataset
 from ...cohort.selection import included
 from ...jobs import OnStep, quietly
+from ...resources import code_digest
 from ...workspace import atomically, digest, write_text
 from ..training import stored_training
 from .catalogue import MODELS
@@ -25,9 +26,6 @@ from .judging import Judged, judge
 from .performance import Record
 from .results import PENDING, Missing, Results, Sizes
 from .transport import Hospitals, OverTime, Subgroups, leave_hospital_out, over_time, subgroups
-
-VERSION = 2
-"""Goes up whenever the same build and criteria would give other results."""
 
 _ANALYSES: dict[str, Any] = {
     "notes": NoteValue,
@@ -55,7 +53,9 @@ class Evaluation:
 
     @property
     def key(self) -> str:
-        return digest(VERSION, self.dataset.folder.name, self.criteria.model_dump_json())
+        return digest(
+            code_digest("core/risk/evaluation/*.py"), self.dataset.folder.name, self.criteria.model_dump_json()
+        )
 
     @property
     def folder(self) -> Path:

@@ -32,7 +32,6 @@ class OverTime(Record):
     later: str
     training_patients: int
     pairs: list[Pair]
-    drift: Pair
 
 
 class Hospitals(Record):
@@ -70,19 +69,17 @@ def over_time(cohort: Cohort) -> OverTime:
     if not cohort.can_learn_from(earlier):
         raise TooLittleError("The earlier years hold too few failures or successes to learn from.")
     cohort.require_testable(tested, f"The test patients of {_span(years[later])}")
-    pairs, full = [], []
+    pairs = []
     trainings = {_span(years[~later]): earlier, "All years, as many at random": sample_of(cohort.train, earlier.sum())}
     for name, rows in trainings.items():
         matrices = (cohort.matrix[MODELS[model].columns] for model in (cohort.full_model, "lr_bm"))
         with_notes, without = (logistic_on(matrix, cohort, rows).risk(matrix[tested]) for matrix in matrices)
         pairs.append(Pair.of(name, cohort.failed[tested], with_notes, without))
-        full.append(with_notes)
     return OverTime(
         earlier=_span(years[~later]),
         later=_span(years[later]),
         training_patients=earlier.sum(),
         pairs=pairs,
-        drift=Pair.of("Earlier years against all years", cohort.failed[tested], full[0], full[1]),
     )
 
 

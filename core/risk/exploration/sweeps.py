@@ -13,6 +13,7 @@ from ...cohort.criteria import PRESETS, STUDIES, Criteria
 from ...cohort.dataset import Dataset
 from ...jobs import OnStep, quietly
 from ...records.split import SEED
+from ...resources import code_digest
 from ...workspace import digest, write_text
 from ..boosting import LEARNING_RATE_BY_DEPTH, TREE_COUNTS, tune_boosting
 from .cohorts import Cohort, Fit, Performance
@@ -28,7 +29,6 @@ WINDOW_HOURS = (12, 24, 48, 72, 96, 120, 168, 216, 264, 336)
 GRID_MIN_IMV_HOURS = (1, 4, 8, 12, 18, 24)
 GRID_WINDOW_HOURS = (12, 24, 48, 72, 168, 336)
 _UNTUNED_BOOSTING = (1, 100)
-_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ class Point:
 
     @cached_property
     def key(self) -> str:
-        return digest(_VERSION, self.criteria.model_dump_json(), self.family, self.hold)
+        return digest(
+            code_digest("core/risk/exploration/*.py"), self.criteria.model_dump_json(), self.family, self.hold
+        )
 
 
 class Result(BaseModel):

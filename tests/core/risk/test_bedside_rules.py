@@ -28,6 +28,7 @@ def small_site(tmp_path_factory):
     charted(export, "ready").infusion(0, "norepinephrine", 0.2, "mcg/kg/min").assessment(NOW - 1, "RASS", -3)
     charted(export, "at-limits", settings={"fio2_set": 50, "peep_set": 8})
     charted(export, "peep", settings={"peep_set": 14})
+    export.stay("old-peep").device(0, "IMV").device(70, "IMV", peep_set=14).device(NOW - 1, "IMV")
     charted(export, "fio2", settings={"fio2_set": 0.6})
     charted(export, "weaned").device(NOW - 2, "IMV", peep_set=16)
     charted(export, "pressor").infusion(NOW - 0.5, "norepinephrine", 0.3, "mcg/kg/min")
@@ -72,6 +73,7 @@ def view_of(bedside, name, hours=NOW):
     ("name", "withheld"),
     [
         ("peep", "Not ready: PEEP 14"),
+        ("old-peep", "Not ready: PEEP 14 (30 h ago)"),
         ("fio2", "Not ready: FiO2 60%"),
         ("pressor", "Not ready: norepinephrine equivalent 0.3"),
         ("paralysed", "Not ready: paralytic in the last 4 h"),

@@ -6,8 +6,10 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from core.cohort.criteria import PRESETS
+from core.cohort.observations import OBSERVATIONS
 from core.cohort.selection import included
 from core.risk import training
+from core.risk.bedside import Assessment
 from core.risk.boosting import booster, fit_boosting
 from core.risk.design import bedside_matrix
 from core.risk.model import RiskModel
@@ -88,6 +90,22 @@ def test_reasons_add_up_to_the_shown_risk_and_rest_on_recorded_values(bedside):
 def test_undocumented_differs_from_the_level_that_the_paper_codes_alike(bedside, cohort, finding, level):
     patient = cohort[cohort[f"{finding}_level"].isna()].head(1)
     assert bedside.model.risk(patient) != bedside.model.risk(patient.assign(**{f"{finding}_level": level}))
+
+
+def test_missing_inputs_widen_the_interval(bedside, cohort):
+    average = cohort[cohort["split"] == "test"].head(1).assign(spo2=bedside_matrix(cohort)["spo2"].mean())
+    known, unknown = (bedside.model.predict(average.assign(**change)) for change in ({}, {"spo2": np.nan}))
+    assert logit(unknown.high) - logit(unknown.low) > logit(known.high) - logit(known.low) + 0.02
+
+
+def test_a_risk_is_not_called_low_because_of_what_is_not_recorded():
+    def band(level):
+        row = {f"{name}_level": level if name == "breath_sounds" else np.nan for name in OBSERVATIONS}
+        numbers = {"risk": 0.1, "low": 0.06, "high": 0.15, "usual": 0.2, "effects": pd.Series({"breath_sounds": -7.0})}
+        return Assessment(row, "Ready", None, [], **numbers).band
+
+    assert band("normal") == "Lower than usual"
+    assert band(np.nan) == "Too little recorded to call it low"
 
 
 def test_the_failure_curve_rises_to_the_risk_on_the_cohorts_timing(bedside, cohort):
