@@ -10,7 +10,7 @@ from .shell import Page
 
 Levels = dict[str, str | None]
 
-# For each question: the observation that is cleared when nothing is chosen, and what each answer sets.
+# For each question: the observation that "Unknown" clears, and what each answer sets.
 _QUESTIONS: dict[str, tuple[str, dict[str, Levels]]] = {
     "Cough": (
         "cough_presence",
@@ -50,22 +50,25 @@ def draw_findings(page: Page, view: PatientView) -> None:
     def level(name: str) -> str | None:
         return row[f"{name}_level"] if isinstance(row[f"{name}_level"], str) else None
 
-    def store(key: str, cleared: str, answers: dict[str, Levels]) -> None:
-        entries.add_findings(*patient, answers.get(st.session_state[key], {cleared: None}))
+    def store(key: str, answers: dict[str, Levels]) -> None:
+        entries.add_findings(*patient, answers[st.session_state[key]])
 
     with st.container(horizontal=True):
-        for question, (cleared, answers) in _QUESTIONS.items():
+        for question, (cleared, found) in _QUESTIONS.items():
+            answers = found | {"Unknown": {cleared: None}}
             standing = (answer for answer, sets in answers.items() if all(level(n) == v for n, v in sets.items()))
             key = _key(page, view, question)
+            entered = any(row[f"{name}_note"] < 0 for sets in found.values() for name in sets)
             st.segmented_control(
-                question,
+                question + " :gray[(entered)]" * entered,
                 list(answers),
                 default=next(standing, None),
+                required=True,
                 key=key,
                 on_change=store,
-                args=(key, cleared, answers),
+                args=(key, answers),
             )
-    st.caption("An entry counts for 12 h, or until a later note. Click a chosen answer again to mark it undocumented.")
+    st.caption("These start from the notes. A change is stored at once, and counts for 12 h or until a later note.")
     if view.entered:
         st.button("Withdraw entries", icon=":material/undo:", on_click=entries.withdraw_findings, args=patient)
 

@@ -1,16 +1,17 @@
 """A site's settings: its folder, its note reader and its readiness screen."""
 
-from pathlib import Path
 from typing import Literal
 
 import streamlit as st
 
+from core.errors import UserError
 from core.notes.local import DEFAULT_MODEL
 from core.notes.readers import ReaderSettings, check_connection, destination, with_model_named
 from core.records.export import find_export
 from core.risk.readiness import Screen
 from core.site import Site
 from core.times import zone_names
+from core.workspace import full_path
 
 from .html import notice
 from .shell import explaining, switch_site
@@ -46,7 +47,9 @@ def draw_folder_form(site: Site) -> None:
     with explaining():
         folder = written.strip().strip("\"'")
         if folder:
-            find_export(Path(folder).expanduser()).sources()
+            find_export(full_path(folder)).sources()
+        elif own:
+            raise UserError("Give the folder that holds the export.")
         chosen = Site.open(folder or None, site.workspace, site.name if same_site and folder else None)
         # Another known site keeps its own settings, unless they were changed in this form.
         given = {"timezone": timezone, "date_order": date_order}
@@ -82,7 +85,7 @@ def draw_reader_form(site: Site) -> None:
     elif kind == "local":
         st.caption("A named model is first downloaded from Hugging Face. Without a GPU, reading is very slow.")
     with explaining():
-        file = Path(vocabulary.strip()).expanduser().resolve() if vocabulary and vocabulary.strip() else None
+        file = full_path(vocabulary.strip()) if vocabulary and vocabulary.strip() else None
         reader = ReaderSettings(reader=kind, url=url, model=model, concurrency=concurrency, vocabulary=file)
         notice(destination(reader))
         with st.container(horizontal=True):
@@ -114,7 +117,14 @@ def draw_screen_form(site: Site) -> None:
             )
         if st.form_submit_button("Save the screen"):
             site.changed(screen=edited).save()
-            notice("Saved. The ward uses it from now on.", "success")
+            # The inputs are known by their defaults, so they must be drawn again before the next edit.
+            st.session_state["screen-saved"] = True
+            st.rerun()
+        if st.session_state.pop("screen-saved", False):
+            limits = (
+                f"FiO2 {screen.max_fio2:.0%}, PEEP {screen.max_peep:g}, norepinephrine {screen.max_norepinephrine:g}"
+            )
+            notice(f"Saved: {limits}, RASS {screen.min_rass}. The ward uses these from now on.", "success")
 
 
 def _is_building(site: Site) -> bool:

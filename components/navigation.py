@@ -40,7 +40,7 @@ def time_input(page: Page, time: datetime) -> None:
         format="YYYY-MM-DD",
         width=215,
     )
-    if time != end:
+    if st.session_state.get("at"):
         st.button("Latest", on_click=move, args=(None,), help="Go to the end of the data")
 
 

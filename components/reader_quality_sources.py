@@ -1,6 +1,5 @@
 """Choosing, adding and removing the labelled files and readers that are compared."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from core.notes.library import EXAMPLE, Library, model_title
 from core.notes.local import DEFAULT_MODEL
 from core.notes.readers import ReaderSettings, destination
 from core.site import Site
-from core.workspace import digest
+from core.workspace import digest, full_path
 
 from .html import notice
 from .shell import explaining, show_progress
@@ -108,7 +107,7 @@ def _file_form(library: Library, kind: str, add: Callable[[Path], None]) -> None
             with library.uploaded(upload.name, upload.getvalue()) as source:
                 add(source)
         else:
-            add(Path(os.path.expanduser(typed)))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+            add(full_path(typed))
         _close_and_rerun()
 
 

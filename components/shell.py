@@ -73,6 +73,10 @@ def open_frame(title: str) -> Site:
     """The style and the sidebar alone, for a page that does not show the site's export."""
     os.umask(0o077)
     ensure_menu()
+    if st.session_state.get("last-page") == title:
+        # Only a change of page brings the time back from the session: here the Back button took it away.
+        st.session_state["at"] = st.query_params.get("at")
+    st.session_state["last-page"] = title
     st.set_page_config(page_title=f"{title} · offvent", page_icon=str(ASSETS / "icon.svg"), layout="wide")
     st.logo(str(ASSETS / "logo.svg"), size="large")
     st.html(f"<style>{_style_sheets()}</style>")
@@ -130,7 +134,9 @@ def show_progress(job: Job) -> None:
 def _current_site() -> Site:
     workspace = Workspace()
     sites = {site.name: site for site in Site.all(workspace)}
-    site = sites.get(remembered("site") or os.environ.get(SITE_VARIABLE, "")) or Site.open(None, workspace)
+    if (name := remembered("site")) and name not in sites:
+        notice("This link is to a site that is not in this workspace, so the usual one is shown.", "warning")
+    site = sites.get(name or "") or sites.get(os.environ.get(SITE_VARIABLE, "")) or Site.open(None, workspace)
     remember("site", site.name)
     if len(sites) > 1 and site.name in sites:
         chosen = st.sidebar.selectbox("Site", list(sites), list(sites).index(site.name), key=f"site-after-{site.name}")

@@ -58,8 +58,16 @@ def draw_extubations(page: Page, time: datetime, unit: str | None, search: str) 
     minimum = page.bedside.criteria.min_imv_hours
     with st.container(horizontal=True, vertical_alignment="center"):
         orders = ["Highest first", "Latest first"]
-        order = st.segmented_control("Order", orders, default=orders[0], required=True, label_visibility="collapsed")
-        short_too = st.toggle(f"Also those ventilated under {minimum:g} h")
+        order = st.segmented_control(
+            "Order",
+            orders,
+            default=orders[0],
+            required=True,
+            label_visibility="collapsed",
+            key="ward-order",
+            persist_state="session",
+        )
+        short_too = st.toggle(f"Also those ventilated under {minimum:g} h", key="ward-short", persist_state="session")
     stays = ward.extubated_stays(page.bedside, time, short_too=short_too or bool(search))
     stays = stays[ward.matches(stays, search) & (unit is None or stays["unit"] == unit)]
     past = _extubations(page.assessment_key, tuple(stays.index[:MOST_EXTUBATIONS]), page)

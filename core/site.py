@@ -26,7 +26,7 @@ from .risk.training import stored_training
 from .saved_criteria import SavedCriteria
 from .site_model import Provenance, SiteModel
 from .times import zone_name
-from .workspace import Workspace, atomically, digest, write_text
+from .workspace import Workspace, atomically, digest, full_path, write_text
 
 _SPARE_BUILDS = 2
 
@@ -86,7 +86,7 @@ class Site:
         Two folders with one name are two sites, so that no hospital gets another's model by accident.
         """
         workspace = workspace or Workspace()
-        folder = workspace.simulated_hospital if data is None else Path(data).expanduser().resolve()
+        folder = workspace.simulated_hospital if data is None else full_path(data)
         if folder != workspace.simulated_hospital:
             find_export(folder)
         with workspace.lock():

@@ -44,6 +44,11 @@ def write_text(path: Path, text: str) -> None:
         os.fsync(file.fileno())
 
 
+def full_path(path: Path | str) -> Path:
+    """A path as someone typed it. `Path.expanduser` would raise on a `~name` that is no user's."""
+    return Path(os.path.expanduser(path)).resolve()  # noqa: PTH111
+
+
 def digest(*parts: object) -> str:
     """A short name for whatever these parts determine."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
@@ -54,7 +59,7 @@ class Workspace:
 
     def __init__(self, root: Path | str | None = None) -> None:
         chosen = root or os.environ.get(WORKSPACE_VARIABLE) or platformdirs.user_data_dir("offvent", appauthor=False)
-        self.root = Path(chosen).expanduser().resolve()
+        self.root = full_path(chosen)
         if self.root.is_file():
             raise UserError(f"The workspace {self.root} is a file: give a folder.")
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)

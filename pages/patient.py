@@ -8,7 +8,9 @@ from core.risk.reasons import facts
 page = open_page("Patient")
 stay, time = navigation.chosen_stay(page), navigation.chosen_time(page)
 at_extubation = remembered("view") == "extubation"
-view = None if stay is None else patient.view_of(page, stay, None if at_extubation else time)
+view = None
+if stay is not None:
+    view = (at_extubation and patient.view_of(page, stay, None)) or patient.view_of(page, stay, time)
 if view is None:
     notice("Choose a patient on the ward." if stay is None else "This patient was not ventilated at this time.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -21,8 +23,10 @@ identity, actions = st.columns([11, 9], vertical_alignment="bottom")
 with identity:
     patient.draw_part(page, view, "identity")
 with actions, st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="bottom"):
-    navigation.time_input(page, view.now.time if at_extubation else time)
+    navigation.time_input(page, view.now.time if at_extubation and view.extubation else time)
     patient.draw_print_button(page, view)
+if view.extubation and not at_extubation:
+    notice("This patient was no longer ventilated at the chosen time, so the moment before extubation is shown.")
 patient.draw_part(page, view, "answer")
 draw("tiles", tiles=facts(view.now.row))
 

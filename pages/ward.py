@@ -29,7 +29,14 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         key=f"unit-{page.site.name}",
         persist_state="session",
     )
-    search = st.text_input("Search", placeholder="Name, MRN, bed or id", icon=":material/search:", live=True)
+    search = st.text_input(
+        "Search",
+        placeholder="Name, MRN, bed or id",
+        icon=":material/search:",
+        live=True,
+        key="ward-search",
+        persist_state="session",
+    )
 
 if page.bedside.model_note:
     notice(page.bedside.about_model)

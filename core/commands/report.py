@@ -35,8 +35,9 @@ def report(out: Path, build: str | None, **options: Any) -> None:
     from ..report.folder import earlier_files, write_report
     from ..risk.evaluation.model_tables import headline
     from ..risk.evaluation.store import Evaluation
+    from ..workspace import full_path
 
-    criteria, site, out = chosen_criteria(PRESETS["paper"], options), chosen_site(options), out.expanduser().resolve()
+    criteria, site, out = chosen_criteria(PRESETS["paper"], options), chosen_site(options), full_path(out)
     earlier_files(out)
     with show_progress() as shown, report_job(site, out).running(shown) as on_step:
         dataset = site.build_named(build) if build else site.dataset(on_step)

@@ -88,10 +88,15 @@ def score(at: str | None, out: Path, **options: Any) -> None:
     table = score_table(bedside, time)
     write_table(table, out)
     warn_about(bedside.dataset)
+    if time > bedside.dataset.end:
+        end = say_time(bedside.dataset.end, timezone)
+        click.echo(
+            f"Warning: the data ends at {end}, so whoever was ventilated then is taken to be so still.", err=True
+        )
     click.echo(bedside.about_model)
     click.echo(
-        f"Wrote {len(table):,} {kind_of(bedside.dataset)} patients ventilated at {say_time(time, timezone)} {timezone} "
-        f"to {out}; {table['withheld'].isna().sum():,} have a number."
+        f"Wrote {out}, from {kind_of(bedside.dataset)} data. Ventilated at {say_time(time, timezone)} {timezone}: "
+        f"{len(table):,}; with a number: {table['withheld'].isna().sum():,}."
     )
 
 

@@ -1,5 +1,6 @@
 """A note cut into pieces, so that the phrases behind its findings can be marked even where they overlap."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -40,7 +41,8 @@ def pieces(text: str, spans: Mapping[str, Sequence[Span]]) -> list[Piece]:
 
 
 def excerpt(cut: Sequence[Piece], characters: int) -> list[Piece]:
-    """At most about so many characters. A longer note first loses the middle of each unmarked stretch."""
+    """At most about so many characters, on one line. A longer note first loses the middle of each unmarked stretch."""
+    cut = [Piece(re.sub(r"[\r\n]+", " / ", piece.text), piece.findings) for piece in cut]
     if sum(len(piece.text) for piece in cut) > characters:
         cut = [
             piece if piece.findings or len(piece.text) < 50 else Piece(f"{piece.text[:20]} … {piece.text[-20:]}", ())

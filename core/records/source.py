@@ -158,7 +158,7 @@ def _by_name(
 ) -> dict[str, tuple[str, str]]:
     """Needed columns come first: until they are found, the "header" may be a patient's row, and cannot be quoted."""
     if missing := [name for name in needed if name not in map(_column_name, headers)]:
-        raise UserError(f"{path.name} has no column {' or '.join(missing)}: add it to the file's header row.")
+        raise UserError(f"{path.name} has no column {' or '.join(missing)}: add it to the file.")
     named: dict[str, tuple[str, str]] = {}
     for name, column in zip(map(_column_name, headers), columns, strict=True):
         if name in named:

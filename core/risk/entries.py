@@ -46,10 +46,13 @@ class Entries:
         self._add(hospitalization_id, "finding", time, with_implied(levels))
 
     def tick(self, hospitalization_id: str, time: datetime, item: str, answer: bool | None) -> None:
-        """None hands the item back to the records."""
+        """None hands the item back to the records. The cuff leak is a finding too, so it is stored as one."""
         if item not in ITEMS:
             raise UserError(f"{item} is not a checklist item.")
-        self._add(hospitalization_id, "tick", time, {item: {True: "yes", False: "no", None: None}[answer]})
+        if item != "no_cuff_leak":
+            self._add(hospitalization_id, "tick", time, {item: {True: "yes", False: "no", None: None}[answer]})
+        elif answer is not None:
+            self.add_findings(hospitalization_id, time, {"cuff_leak": "no" if answer else "yes"})
 
     def withdraw_findings(self, hospitalization_id: str, time: datetime) -> None:
         """Withdraw the findings that count at `time`."""

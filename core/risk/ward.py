@@ -1,5 +1,6 @@
 """Lists of patients: who is ventilated at a time, and past extubations."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from ..cohort.episodes import ventilated_at
 from ..cohort.selection import label
-from ..times import say_hours
+from ..times import say_hours, to_utc
 from .bedside import Assessment, Bedside
 
 TREND_HOURS = 12
@@ -65,7 +66,8 @@ def rank(assessment: Assessment) -> tuple[int, float, str]:
 
 
 def score_table(bedside: Bedside, time: datetime) -> pd.DataFrame:
-    """What `offvent score` writes."""
+    """What `offvent score` writes. A time with no zone is UTC."""
+    time = to_utc(time, "UTC")
     rows = [
         (
             patient.row["hospitalization_id"],
@@ -97,8 +99,10 @@ def extubated_stays(bedside: Bedside, before: datetime, *, short_too: bool = Fal
 
 
 def matches(people: pd.DataFrame, search: str) -> pd.Series:
-    """Which rows hold every word of `search` in their name, MRN, bed or id."""
+    """Which rows hold every word of `search` in their name, MRN, bed or id. "Bed 12" finds that bed alone."""
     fields = people[["name", "mrn", "bed", "hospitalization_id"]].astype("str").fillna("")
+    if bed := re.fullmatch(r"bed\s+0*(\S+)", search.strip().casefold()):
+        return fields["bed"].str.casefold().str.removeprefix("bed").str.lstrip(" 0") == bed[1]
     text = fields["name"].str.cat(fields.drop(columns="name"), sep=" ").str.casefold()
     found = pd.Series(True, people.index)
     for word in search.casefold().replace(",", " ").split():

@@ -103,6 +103,7 @@ def test_a_bad_export_is_named_in_one_line(export, capsys, spoil, named):
         (["cohort", "--out", "a.csv", "--window-hours", "-1"], "window_hours"),
         (["cohort", "--out", "a.csv", "--min-imv-hours", "nan"], "min_imv_hours"),
         (["score", "--out", "a.csv", "--at", "noon"], "noon is not a time"),
+        (["build", "--workspace", "export/clif_patient.csv"], "is a file"),
         (["build", "--timezone", "Mars/Base"], "Mars/Base is not a time zone"),
         (["build", "--url", "http://127.0.0.1:9/v1"], "--url needs --reader endpoint"),
         (["build", "--reader", "endpoint"], "URL"),
@@ -113,6 +114,11 @@ def test_a_mistake_is_named_in_one_line(export, capsys, monkeypatch, arguments, 
     assert run(*arguments, export) != 0
     (line,) = capsys.readouterr().err.splitlines()
     assert named in line
+
+
+def test_a_path_that_names_no_user_is_a_missing_folder(capsys):
+    assert run("build", "~nobody-at-all/export") == 1
+    assert "does not exist" in capsys.readouterr().err
 
 
 def test_serve_refuses_before_it_starts(export, capsys):

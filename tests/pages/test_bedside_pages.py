@@ -84,12 +84,44 @@ def test_a_small_real_export_opens_on_past_extubations_and_takes_entries(page, r
     main.get_by_role("radio", name="Copious").click()
     expect(main.locator(".ov-answer .ov-flag")).to_have_text("⚠ Copious secretions")
     expect(score).not_to_have_text(before)
+    main.get_by_role("radio", name="Copious").click()
+    expect(main.get_by_role("radio", name="Copious")).to_be_checked()
     main.get_by_role("button", name="Withdraw entries").click()
     expect(score).to_have_text(before)
 
     main.get_by_text("Answer the checklist").click()
     main.get_by_role("radio", name="Yes").first.click()
     expect(main).to_contain_text("1 of 17 items met")
+
+
+def test_every_save_of_the_readiness_screen_reaches_the_ward(page, real_dashboard):
+    page.goto(f"{real_dashboard}/data")
+    main = page.get_by_test_id("stMain")
+    page.get_by_role("tab", name="Readiness screen").click()
+    for peep in ("7", "4"):
+        page.get_by_label("PEEP at most").fill(peep)
+        page.get_by_role("button", name="Save the screen").click()
+        expect(main).to_contain_text(f"Saved: FiO2 50%, PEEP {peep}")
+    page.get_by_role("link", name="Ward").click()
+    expect(main).to_contain_text("Not ready: PEEP 5")
+
+
+def test_the_time_outlasts_a_change_of_page_but_not_the_back_button(page, real_dashboard):
+    page.goto(real_dashboard)
+    main = page.get_by_test_id("stMain")
+    expect(main).to_contain_text("Nobody was ventilated")
+    page.get_by_role("spinbutton", name="day").click()
+    page.keyboard.type("02")
+    page.get_by_role("heading", name="Ward").click()
+    expect(main).to_contain_text("if extubated now")
+    page.go_back()
+    expect(main).to_contain_text("Nobody was ventilated")
+    page.go_forward()
+    expect(main).to_contain_text("if extubated now")
+    page.get_by_role("link", name="Data").click()
+    expect(main).to_contain_text("Bedside model.")
+    page.get_by_role("link", name="Ward").click()
+    expect(main).to_contain_text("if extubated now")
 
 
 def test_the_data_page_names_what_is_wrong_and_opens_another_folder(page, real_dashboard, tmp_path):

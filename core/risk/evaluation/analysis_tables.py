@@ -201,12 +201,11 @@ def _alarms(pair: Pair, per_100: Estimate | None) -> Score:
     return Score.of(per_100, min(count, pair.patients - pair.failures - count), decimals=1)
 
 
-def _change(subject: str, gain: Estimate | None, ending: str = "") -> str:
-    """`ending` makes the verb agree with a singular subject."""
+def _change(subject: str, gain: Estimate | None) -> str:
     if gain is None:
-        return f"{subject} make{ending} no difference to AUROC that can be measured."
+        return f"{subject} make no difference to AUROC that can be measured."
     if gain.low > 0:
-        return f"{subject} raise{ending} AUROC by {say_estimate(gain)}."
+        return f"{subject} raise AUROC by {say_estimate(gain)}."
     if gain.high < 0:
-        return f"{subject} lower{ending} AUROC: a change of {say_estimate(gain)}."
-    return f"{subject} make{ending} no clear difference to AUROC: {say_estimate(gain)}."
+        return f"{subject} lower AUROC: a change of {say_estimate(gain)}."
+    return f"{subject} make no clear difference to AUROC: {say_estimate(gain)}."

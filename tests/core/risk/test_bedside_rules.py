@@ -188,6 +188,13 @@ def test_a_tick_holds_from_its_time_and_can_be_taken_back(small):
     assert view_of(small, "flagged").checklist.answers["difficult_airway"] is None
 
 
+def test_the_cuff_leak_is_one_answer_in_the_checklist_and_the_findings(small):
+    small.entries.tick("at-limits", at(NOW), "no_cuff_leak", True)
+    assert view_of(small, "at-limits").now.flags == ["No cuff leak"]
+    small.entries.add_findings("at-limits", at(NOW), {"cuff_leak": "yes"})
+    assert view_of(small, "at-limits").checklist.answers["no_cuff_leak"] is False
+
+
 def test_an_entry_corrects_a_note_from_its_time_until_it_is_withdrawn(small, patients):
     before = patients["flagged"].score
     small.entries.add_findings("flagged", at(NOW), {"sputum_presence": "no"})
@@ -209,6 +216,6 @@ def test_past_extubations_say_what_happened(small):
     assert view_of(small, "dead") is None
 
 
-@pytest.mark.parametrize("search", ["oak", "Oak, sim", "m-77", "FLAGGED"])
+@pytest.mark.parametrize("search", ["oak", "Oak, sim", "m-77", "FLAGGED", "Bed 12"])
 def test_search(small, search):
     assert small.stays["hospitalization_id"][matches(small.stays, search)].tolist() == ["flagged"]
