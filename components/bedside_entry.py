@@ -94,6 +94,7 @@ def draw_checklist(page: Page, view: PatientView) -> None:
                 key=key,
                 on_change=store,
                 args=(key, item),
+                required=item not in view.checklist.ticked,
                 label_visibility="collapsed",
             )
 
