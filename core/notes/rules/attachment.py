@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from .descriptions import Owner
-from .ellipsis import cough_near, is_placed, subject_carried, subject_implied
+from .descriptions import Owner, is_amount
+from .ellipsis import cough_near, is_placed, subject_afar, subject_carried, subject_implied
 from .neighbours import subject_ahead, subject_behind
-from .terms import ANSWERS, CIRCUMSTANCES, COUGH, JOINTS, OTHER, SOUNDS, SPUTUM, SUCTION, Term
+from .terms import ANSWERS, BREAKS, CIRCUMSTANCES, COUGH, JOINTS, OTHER, SOUNDS, SPUTUM, SUCTION, Term
 
 
 @dataclass(slots=True)
@@ -54,6 +54,10 @@ def _owner(terms: list[Term], index: int, carried: list[Term], mentions: dict[Ow
     word = terms[index]
     if not word.tags.isdisjoint(CIRCUMSTANCES) and len(word.describes) == 1:
         return cough_near(terms, index, carried)
+    if terms[index - 1].subject == OTHER and word.role in ANSWERS and _answers_for_another(terms, index):
+        return None
+    if COUGH in word.describes and SPUTUM in word.describes and _opens_sputum_run(terms, index):
+        word.describes = {SPUTUM: word.describes[SPUTUM]}
     following, noun = subject_ahead(terms, index)
     if following and (index == 1 or _is_first(following, mentions)):
         return following
@@ -70,7 +74,26 @@ def _owner(terms: list[Term], index: int, carried: list[Term], mentions: dict[Ow
         return None
     if SOUNDS in word.describes and is_placed(terms, index) and not (preceding and preceding[1] == SOUNDS):
         return word, SOUNDS
-    return preceding or subject_carried(terms, index, carried) or subject_implied(terms, index, carried)
+    return (
+        preceding
+        or subject_carried(terms, index, carried)
+        or subject_implied(terms, index, carried)
+        or (subject_afar(terms, index) if mentions else None)
+    )
+
+
+def _answers_for_another(terms: list[Term], index: int) -> bool:
+    """In "gag (+) cough (-)" each sign follows its subject, so the first is the gag's."""
+    return terms[index - 2].role in BREAKS and bool(terms[index + 1].subject)
+
+
+def _opens_sputum_run(terms: list[Term], index: int) -> bool:
+    """In "minimal thin clear", the words after it show that "minimal" is an amount and not a weak cough."""
+    before, word, after = terms[index - 1 : index + 2]
+    if after.role == "pause" and before.role in (*BREAKS, "preposition"):
+        after = terms[index + 2]
+    is_sputum_next = SPUTUM in after.describes and COUGH not in after.describes and not after.subject
+    return is_sputum_next and is_amount(word) and before.subject != COUGH
 
 
 def _is_first(owner: Owner, mentions: dict[Owner, Mention]) -> bool:

@@ -2,7 +2,7 @@
 
 from .attachment import Mention
 from .facts import Fact, fact
-from .terms import REACH, SOUNDS, SUCTION, Term, behind
+from .terms import REACH, SOUNDS, SUCTION, Term, any_in, behind, phrase_around
 
 
 def breath_sounds(mention: Mention, terms: list[Term]) -> list[Fact]:
@@ -13,6 +13,8 @@ def breath_sounds(mention: Mention, terms: list[Term]) -> list[Fact]:
         is_normal = "normal" in meanings or "all_clear" in meanings
         if word.role == "absent" and word is not subject and (subject.describes or "answers.thing" in word.tags):
             return [fact("breath_sounds", "normal", word, subject)] if "breath_sounds.any_added" in subject.tags else []
+        if word.role == "present" and word.negator and "breath_sounds.name" in subject.tags and _has_site(terms, word):
+            facts.append(fact("breath_sounds", "abnormal", word, subject))
         if not meanings:
             continue
         if not word.negator:
@@ -30,6 +32,11 @@ def breath_sounds(mention: Mention, terms: list[Term]) -> list[Fact]:
     if subject.negator and "breath_sounds.name" in subject.tags and not mention.words:
         facts.append(fact("breath_sounds", "abnormal", subject))
     return facts
+
+
+def _has_site(terms: list[Term], word: Term) -> bool:
+    """Sounds that are "not heard at the left base" are absent. Those "not heard over the noise" were not assessed."""
+    return any_in(phrase_around(terms, terms.index(word)), "breath_sounds.site")
 
 
 def _ends_denied_list(terms: list[Term], index: int) -> bool:

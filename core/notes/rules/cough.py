@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from .attachment import Mention
 from .facts import Fact, fact, plain_answers, presence, undenied
-from .terms import BREAKS, COUGH, JOINTS, OTHER, SPUTUM, SUCTION, UNKNOWN, Term, ahead, behind
+from .terms import BREAKS, COUGH, JOINTS, OTHER, SPUTUM, SUCTION, UNKNOWN, Term, ahead, any_in, behind, phrase_around
 
 _ADJOINING = 25
 """Within this many characters of "cough", "not elicited" denies it."""
@@ -20,6 +20,8 @@ _YIELDS = {"sputum.present": "yes", "sputum.none": "no"}
 
 def cough(mention: Mention, terms: list[Term]) -> list[Fact]:
     subject = mention.subject
+    if subject.negator and _is_only_not_spontaneous(mention):
+        subject.negator = None
     answers = [word for word in plain_answers(mention) if not _is_about_sputum(word, subject)]
     facts = presence(mention, "cough_presence", answers)
     for word in mention.words:
@@ -41,6 +43,13 @@ def cough(mention: Mention, terms: list[Term]) -> list[Fact]:
     elif is_present and mention.index is not None and (cause := _cause_of_cough(terms, mention.index)):
         facts.append(fact("cough_induced", "yes", cause, subject))
     return facts
+
+
+def _is_only_not_spontaneous(mention: Mention) -> bool:
+    """ "No spontaneous cough; weak with suction" goes on to describe one."""
+    denied = [word for word in mention.words if word.negator]
+    described = [word for word in mention.words if not word.negator]
+    return any_in(denied, "cough.spontaneous") and any_in(described, "cough.weak", "cough.strong")
 
 
 def _is_about_sputum(word: Term, subject: Term) -> bool:
@@ -93,7 +102,16 @@ def _cause_before_cough(terms: list[Term], index: int) -> Term | None:
         if term.subject == SUCTION and not term.negator:
             opening = [other.role for other in behind(terms, index - distance, 4) if other.role != "filler"][:2]
             is_occasion = len(opening) == 2 and opening[0] == "with" and opening[1] in BREAKS
-            return term if is_result or is_occasion else None
+            return term if is_result or is_occasion or _is_outcome(terms, index) else None
         if term.role == "contrast" or term.subject not in ("", SPUTUM):
             break
     return None
+
+
+def _is_outcome(terms: list[Term], index: int) -> bool:
+    """As in "passed the inline and he coughed" and "suctioned and got a weak cough"."""
+    lead = behind(terms, index, 8)
+    joint = next((term for term in lead if term.role == "and" or term.subject), None)
+    if joint is None or joint.role != "and" or any_in(phrase_around(terms, index), "cough.spontaneous"):
+        return False
+    return any_in([terms[index], *lead[: lead.index(joint)]], "cough.outcome")

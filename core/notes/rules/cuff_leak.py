@@ -15,6 +15,8 @@ def cuff_leak(mention: Mention, terms: list[Term]) -> list[Fact]:
         meanings = word.describes.get(LEAK, ())
         if word.role == "done" or (subject.negator and word.revision == subject.revision and not is_test):
             continue
+        if is_test and "answers.unable" in word.tags:
+            continue
         if is_test and ("test_yes" in meanings or "test_no" in meanings):
             is_leak = ("test_yes" in meanings) != bool(word.negator)
         else:

@@ -3,7 +3,7 @@
 from .terms import ANSWERS, COUGH, LEAK, OTHER, SOUNDS, SPUTUM, SUCTION, Term, behind
 
 _ASPECTS = {"thick": 0, "thin": 0, "low": 1, "medium": 1, "high": 1, "non_pathological": 2, "pathological": 2}
-AMOUNTS = ("low", "medium", "high")
+_AMOUNTS = ("low", "medium", "high")
 FOREIGN_FLUIDS = ("other.drains", "other.fluids")
 Owner = tuple[Term, str]
 """A subject, and the topic that a word describes by hanging on it."""
@@ -21,6 +21,10 @@ def topic_for(word: Term, subject: Term) -> str:
     if SPUTUM in word.describes and (topic == SUCTION or (topic == COUGH and SOUNDS not in word.describes)):
         return SPUTUM
     return ""
+
+
+def is_amount(word: Term) -> bool:
+    return SPUTUM in word.describes and word.describes[SPUTUM][0] in _AMOUNTS
 
 
 def is_said_of_a_noun(terms: list[Term], index: int) -> bool:

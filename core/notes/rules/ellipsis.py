@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from .descriptions import AMOUNTS, FOREIGN_FLUIDS, Owner, aspects, is_said_of_a_noun, topic_for
+from .descriptions import FOREIGN_FLUIDS, Owner, aspects, is_amount, is_said_of_a_noun, topic_for
 from .terms import (
     ANSWERS,
     COUGH,
@@ -49,7 +49,9 @@ def cough_near(terms: list[Term], index: int, carried: list[Term]) -> Owner | No
 
 def subject_carried(terms: list[Term], index: int, carried: list[Term]) -> Owner | None:
     """A fragment such as "Strong effort." or "Nothing audible." goes on about the subject before it."""
-    if not carried or len(terms) > _LONGEST_FRAGMENT or any(term.subject for term in terms[:index]):
+    if not carried or carried[-1].subject == OTHER or len(terms) > _LONGEST_FRAGMENT:
+        return None
+    if any(term.subject for term in terms[:index]):
         return None
     word = terms[index]
     unknown = sum(term.role in UNKNOWN for term in terms)
@@ -81,18 +83,40 @@ def subject_implied(terms: list[Term], index: int, carried: list[Term]) -> Owner
     if SPUTUM not in word.describes or is_taken:
         return None
     phrase = phrase_around(terms, index, 8)
-    is_plain = word.describes[SPUTUM][0] not in AMOUNTS and not any(term.role in UNKNOWN for term in phrase)
+    is_plain = not is_amount(word) and not any(term.role in UNKNOWN for term in phrase)
     if is_plain and any(term.subject == SUCTION for term in phrase):
         return word, SPUTUM
-    if any_in(phrase, "sputum.foreign"):
+    if aspects(terms, index) < 2 or any_in(phrase, "sputum.foreign"):
         return None
     near = [*behind(terms, index), *ahead(terms, index)]
     subjects = [term for term in near if term.subject] or carried[-1:]
-    if aspects(terms, index) < 2 or any_in(subjects, *FOREIGN_FLUIDS):
+    if any_in(subjects, *FOREIGN_FLUIDS):
         return None
     is_in_airway = any(term.route or term.subject in (SPUTUM, SUCTION, COUGH) for term in near)
     is_fragment = sum(term.role in UNKNOWN for term in phrase) <= 1 and not _opens_with_noun(terms, index)
     return (word, SPUTUM) if is_in_airway or is_fragment else None
+
+
+def subject_afar(terms: list[Term], index: int) -> Owner | None:
+    """A description that nothing else claims belongs to the nearest subject in its sentence, if it can."""
+    word = terms[index]
+    if word.role in ANSWERS or word.negator or _opens_with_noun(terms, index):
+        return None
+    is_in_a_run = SPUTUM in word.describes and aspects(terms, index) >= 2
+    if is_amount(word) and not is_in_a_run:
+        return None
+    after = ahead(terms, index)
+    for side in (behind(terms, index), after if is_in_a_run else until_break(after)):
+        for subject in side:
+            if subject.subject == OTHER:
+                break
+            if subject.subject:
+                topic = topic_for(word, subject)
+                is_own = topic == subject.subject or (topic == SPUTUM and subject.subject == SUCTION)
+                if is_own and not subject.negator and subject.mood == word.mood:
+                    return subject, topic
+                break
+    return None
 
 
 def _opens_with_noun(terms: list[Term], index: int) -> bool:

@@ -11,7 +11,8 @@ from .sections import Sections
 from .tables import Tables
 from .terms import ANCHOR, ANSWERS, CURRENT, FOLLOW_UP, LABEL, Term
 
-_AFTER_MARK = r"(?<=[.!?])(?<!\.\.)(?:[ \t]+|$|(?<=[a-z]{2}\.)(?=[A-Z]|[a-z]{2,30}+(?![:=])))|(?<=[|•\t│])(?<!\(•)\s*"
+_STOP = r"(?<=[.!?])(?<!\.\.)(?<![DM]r\.)(?<!Mrs\.)"
+_AFTER_MARK = _STOP + r"(?:[ \t]+|$|(?<=[a-z]{2}\.)(?=[A-Z]|[a-z]{2,30}+(?![:=])))|(?<=[|•\t│])(?<!\(•)\s*"
 _BOUNDARY = re.compile(rf"[.!?|•\t│](?:{_AFTER_MARK})")
 _BOUNDARY_OR_GAP = re.compile(rf"[.!?|•\t│ ](?:{_AFTER_MARK}|(?<= )  +)")
 _LINE = re.compile(r"([\s\ufeff]*)([-–—*•·>#]+(?!ve\b)|\d{1,2}[.)](?!\d))?[ \t]*([^\r\n\u2028\x0b\x0c]*)")

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import accumulate
 
 from .spelling import Speller, run_together
-from .terms import ANCHOR, BLANK, IGNORABLE, OTHER, Sense, Term
+from .terms import ANCHOR, BLANK, FOLLOW_UP, IGNORABLE, OTHER, Sense, Term
 from .tokens import SPACED_TOKEN, TOKEN, plain, words_of
 from .vocabulary import Phrase, Vocabulary
 
@@ -36,10 +36,14 @@ class _Node:
 
 @dataclass(slots=True)
 class _Chunk:
-    """What stands between two spaces. `tokens` gives each token's node and its offsets in the chunk."""
+    """What stands between two spaces. `tokens` gives each token's node and its offsets in the chunk.
+
+    `hints` holds the words of each longer phrase that it may be part of, and that would make it an anchor.
+    """
 
     tokens: tuple[tuple[_Node, int, int], ...]
     weight: int
+    hints: tuple[frozenset[str], ...]
     may_open_heading: bool
 
 
@@ -69,9 +73,11 @@ class Lexicon:
             elif section != "spelling":
                 for phrase in phrases:
                     tags[phrase].append(name)
-        senses = {phrase: Sense.of(names) for phrase, names in tags.items()}
+        # Phrases in the same lists share one sense, which keeps the senses in the processor's cache.
+        shared = {names: Sense.of(list(names)) for names in set(map(tuple, tags.values()))}
+        senses = {phrase: shared[tuple(names)] for phrase, names in tags.items()}
         self._root = _tree(senses)
-        self._weights = _weights(senses)
+        self._weights, self._hints = _weights(senses)
         known = {word for phrases in vocabulary.lists.values() for phrase in phrases for word in phrase}
         targets = _spelling_targets(senses)
         self._known = known
@@ -90,11 +96,19 @@ class Lexicon:
     def weight(self, text: str) -> int:
         """A quick look that spares most of a note from being parsed."""
         heaviest, chunks = IGNORABLE, self._chunks
-        for piece in text.split():
-            if (weight := chunks[piece].weight) == ANCHOR:
-                return ANCHOR
-            heaviest = heaviest or weight
-        return heaviest
+        pieces = text.split()
+        hints: list[frozenset[str]] = []
+        for piece in pieces:
+            chunk = chunks[piece]
+            if chunk.weight:
+                if chunk.weight == ANCHOR:
+                    return ANCHOR
+                heaviest = FOLLOW_UP
+                hints += chunk.hints
+        if not hints:
+            return heaviest
+        words = {token[0].word for piece in pieces for token in chunks[piece].tokens}
+        return ANCHOR if any(map(words.issuperset, hints)) else heaviest
 
     def terms(self, text: str, start: int, end: int) -> list[Term]:
         """The longest phrases in `text[start:end]`, from left to right."""
@@ -137,7 +151,8 @@ class Lexicon:
                 tokens.append((node, match.start() + first, match.start() + last))
                 weight = max(weight, self._weights.get(node.word, IGNORABLE))
                 opener = opener or ("" if node.word[:1].isdigit() else node.word)
-        return _Chunk(tuple(tokens), weight, opener in self._openers or not opener.isalpha())
+        hints = tuple(hint for node, _, _ in tokens for hint in self._hints.get(node.word, ())) if weight else ()
+        return _Chunk(tuple(tokens), weight, hints, opener in self._openers or not opener.isalpha())
 
     def _look_up(self, token: str) -> list[tuple[_Node, int, int]]:
         """The token's word with its offsets, or each of its words if they were typed without spaces."""
@@ -199,21 +214,28 @@ def _tree(senses: dict[Phrase, Sense]) -> _Node:
     for phrase, sense in senses.items():
         node = root
         for word in phrase:
-            node = node.following.setdefault(word, _Node(word))
+            node = node.following.get(word) or node.following.setdefault(word, _Node(word))
         node.sense = sense
     return root
 
 
-def _weights(senses: dict[Phrase, Sense]) -> dict[str, int]:
-    """Weights for enough words that every phrase that matters holds one, taking the least common word of each."""
+def _weights(senses: dict[Phrase, Sense]) -> tuple[dict[str, int], dict[str, list[frozenset[str]]]]:
+    """Weights for enough words that every phrase that matters holds one, taking the least common word of each.
+
+    That word is no anchor by itself, as "left" is not in "on the left", so the phrase is listed under it as a hint.
+    """
     weights: dict[str, int] = {}
+    hints: dict[str, list[frozenset[str]]] = defaultdict(list)
     for phrase in sorted(senses, key=lambda phrase: (len(phrase), phrase)):
         sense = senses[phrase]
         # A drain or another fluid matters to the statement after it, which may describe it.
         weight = sense.weight if sense.tags.isdisjoint(("other.drains", "other.fluids")) else ANCHOR
-        if all(weights.get(word, IGNORABLE) < weight for word in phrase):
-            weights[max(phrase, key=lambda word: _rarity(word, senses.get((word,))))] = weight
-    return weights
+        if weight and all(weights.get(word, IGNORABLE) < weight for word in phrase):
+            rarest = max(phrase, key=lambda word: _rarity(word, senses.get((word,))))
+            weights[rarest] = weight if len(phrase) == 1 else FOLLOW_UP
+            if weights[rarest] < weight:
+                hints[rarest].append(frozenset(phrase))
+    return weights, hints
 
 
 def _rarity(word: str, sense: Sense | None) -> tuple[bool, bool, int]:

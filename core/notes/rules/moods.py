@@ -172,7 +172,8 @@ def _mark_start_of_list(phrases: list[_Phrase], mood: int) -> None:
     for phrase, joined in zip(phrases[-2::-1], phrases[:0:-1], strict=True):
         is_one_subject = not any(term.subject for term in phrase) and joined[0].role == "pause"
         has_own_time = any(term.role == "now" for term in phrase) or any(term.role == "was" for term in joined)
-        if has_own_time or not (joined[0].role == "and" or is_one_subject):
+        is_set_against = joined[0].role == "pause" and len(joined) > 1 and joined[1].role == "no"
+        if has_own_time or is_set_against or not (joined[0].role == "and" or is_one_subject):
             return
         _lower(phrase, mood)
 

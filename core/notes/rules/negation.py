@@ -56,6 +56,9 @@ def mark_negation(terms: list[Term]) -> None:
 def _negate(terms: list[Term], index: int) -> None:
     """Negates what follows, or else makes the negator the answer for the subject before it, as in "cough: no"."""
     negator = terms[index]
+    if "joins.prefix" in negator.tags and terms[index + 1].describes:
+        terms[index + 1].negator = negator
+        return
     covered: list[Term] = []
     unknown = 0
     position = index
@@ -103,11 +106,11 @@ def _is_an_answer(negator: Term, end: Term) -> bool:
 def _lets_through(term: Term, previous: Term, covered: list[Term]) -> bool:
     """Goes on through "unable to hear", "no need for" and "not a flicker of", but not "no distress with"."""
     if term.role in _PASSED_OVER:
-        return not (previous.role in UNKNOWN and "joins.clause" in term.tags)
+        return not ((previous.role in UNKNOWN or previous.role == "done") and "joins.clause" in term.tags)
     if "joins.of" in term.tags:
         return True
     return "joins.link" in term.tags and (
-        previous.role in ("no", "done") or (previous.role == "filler" and not covered)
+        previous.role in ("no", "done") or (previous.role == "filler" and (not covered or covered[-1].role == "done"))
     )
 
 

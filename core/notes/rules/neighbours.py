@@ -2,8 +2,23 @@
 
 from itertools import pairwise
 
-from .descriptions import AMOUNTS, FOREIGN_FLUIDS, Owner, aspects, is_said_of_a_noun, topic_for
-from .terms import ANSWERS, BREAKS, COUGH, JOINTS, LEAK, OTHER, SOUNDS, SPUTUM, UNKNOWN, VOID, Term, ahead, behind
+from .descriptions import FOREIGN_FLUIDS, Owner, aspects, is_amount, is_said_of_a_noun, topic_for
+from .terms import (
+    ANSWERS,
+    BREAKS,
+    COUGH,
+    JOINTS,
+    LEAK,
+    OTHER,
+    SOUNDS,
+    SPUTUM,
+    SUCTION,
+    UNKNOWN,
+    VOID,
+    Term,
+    ahead,
+    behind,
+)
 
 
 def subject_ahead(terms: list[Term], index: int) -> tuple[Owner | None, Term | None]:
@@ -76,7 +91,8 @@ def subject_behind(terms: list[Term], index: int) -> tuple[Owner | None, bool]:
     for distance, term in enumerate(behind(terms, index), start=1):
         role = term.role
         if term.subject:
-            topic = topic_for(word, term)
+            is_occasion = term.subject == SUCTION and _is_an_occasion(terms, index - distance, index)
+            topic = "" if is_occasion else topic_for(word, term)
             if topic and (has_turned or not _is_spent(term, word)):
                 is_linked = in_label or _carries(terms, index, term, topic, unknown)
                 return (term, topic) if is_linked else None, is_direct and is_linked and topic == term.subject
@@ -96,6 +112,16 @@ def subject_behind(terms: list[Term], index: int) -> tuple[Owner | None, bool]:
     return None, False
 
 
+def _is_an_occasion(terms: list[Term], position: int, index: int) -> bool:
+    """In "coarse before suction, clear after", suction only says when the chest was clear."""
+    return (
+        SOUNDS in terms[index].describes
+        and terms[position - 1].role in ("preposition", "with")
+        and aspects(terms, index) < 2
+        and any(term.subject == SOUNDS for term in behind(terms, position, 6))
+    )
+
+
 def _is_spent(subject: Term, word: Term) -> bool:
     """A subject that is denied or only planned takes no more words, until the writer turns to the present."""
     if word.revision > subject.revision or word.negator or subject.subject == SOUNDS:
@@ -106,7 +132,7 @@ def _is_spent(subject: Term, word: Term) -> bool:
 def _carries(terms: list[Term], index: int, subject: Term, topic: str, unknown: int) -> bool:
     """Whether a word belongs to a subject with `unknown` words in between."""
     word = terms[index]
-    if topic == SPUTUM and subject.subject == COUGH and word.describes[SPUTUM][0] in AMOUNTS:
+    if topic == SPUTUM and subject.subject == COUGH and is_amount(word):
         return aspects(terms, index) >= 2
     if word.negator and "sputum.attribute" in _before_negator(terms, index).tags:
         return False
@@ -135,7 +161,8 @@ def _is_aside(terms: list[Term], index: int, word: Term) -> bool:
     joint = terms[index - 1].role
     if joint in ("and", "or") and terms[index - 2].subject:
         return True
-    is_over = terms[index + 1].role in BREAKS
     if word.role in ANSWERS:
-        return False
+        # A list of bare names shares its answer: "cough, gag, corneals absent".
+        return joint == "pause" and bool(terms[index - 2].subject) and terms[index - 3].role in BREAKS
+    is_over = terms[index + 1].role in BREAKS
     return joint in ("with", "preposition") or (is_over and SPUTUM in word.describes)

@@ -18,7 +18,7 @@ from .terms import ANCHOR, BREAKS, EDGE, FOLLOW_UP, VOID, Term, any_in
 from .timeline import Timeline
 from .vocabulary import Vocabulary, load_vocabulary
 
-RULES_VERSION = 4
+RULES_VERSION = 5
 """Raised whenever a change to the code may change an answer. A change to the words shows in their digest."""
 _NOTES_PER_REPORT = 500
 _NOTES_PER_BATCH = 10

@@ -14,10 +14,12 @@ class Speller:
     def __init__(self, known: set[str], targets: set[str]) -> None:
         self._known = known
         self._targets = {word for word in targets if len(word) > _SHORTEST}
-        self._by_initial = defaultdict(list)
+        self._by_initial_and_length = defaultdict(list)
         for word in sorted(targets, key=lambda word: (-len(word), word)):
             if len(word) >= _SHORTEST:
-                self._by_initial[word[0]].append(word)
+                for length in range(len(word) - 2, len(word) + 3):
+                    if abs(length - len(word)) <= _slips(length):
+                        self._by_initial_and_length[word[0], length].append(word)
 
     def correct(self, word: str) -> str:
         if word in self._known or not (word.isalpha() and _SHORTEST < len(word) <= _LONGEST):
@@ -26,13 +28,16 @@ class Speller:
             if word[at] == word[at - 1] and (single := word[:at] + word[at + 1 :]) in self._targets:
                 return single
         # The first letter is rarely the wrong one, and holding to it keeps "rough" from being a cough.
-        candidates = self._by_initial.get(word[0], [])
+        candidates = self._by_initial_and_length.get((word[0], len(word)), [])
         if len(word) < _SHORTEST_WITH_ANY_SLIP:
             # One changed letter makes another short word, so only a swapped or a dropped one counts.
             candidates = [other for other in candidates if len(other) > len(word) or sorted(other) == sorted(word)]
-        slips = 2 if len(word) >= _SHORTEST_WITH_TWO_SLIPS else 1
-        match = process.extractOne(word, candidates, scorer=OSA.distance, score_cutoff=slips)
+        match = process.extractOne(word, candidates, scorer=OSA.distance, score_cutoff=_slips(len(word)))
         return match[0] if match else word
+
+
+def _slips(length: int) -> int:
+    return 2 if length >= _SHORTEST_WITH_TWO_SLIPS else 1
 
 
 def run_together(word: str, parts: set[str]) -> list[str]:

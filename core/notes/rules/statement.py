@@ -20,10 +20,12 @@ _CATEGORIES = {SPUTUM: sputum, COUGH: cough, SUCTION: suction, LEAK: cuff_leak, 
 def interpret(terms: list[Term], text: str, mood: int, carried: list[Term]) -> list[Fact]:
     """The facts of a statement in a section of the given `mood`, after one whose subjects are `carried`."""
     read_symbols(terms, text)
-    roles, tags = _roles_and_tags(terms)
+    roles = {term.role for term in terms}
     if not roles.isdisjoint(FORM_ROLES):
         read_form(terms, roles)
-        roles, tags = _roles_and_tags(terms)
+        roles = {term.role for term in terms}
+    # Knowing what a statement holds, the rules for everything else can be passed over.
+    tags: set[str] = set().union(*[term.tags for term in terms])
     settle_subjects(terms, tags, carried)
     if mood != CURRENT:
         for term in terms:
@@ -42,14 +44,3 @@ def interpret(terms: list[Term], text: str, mood: int, carried: list[Term]) -> l
     if "no" in roles and ("sputum.vague" in tags or "sputum.nothing" in tags):
         facts += nothing_returned(terms, carried)
     return [fact for fact in facts if fact.word.mood != VOID]
-
-
-def _roles_and_tags(terms: list[Term]) -> tuple[set[str], set[str]]:
-    """What a statement holds, so that the rules for everything else can be passed over."""
-    roles: set[str] = set()
-    tags: set[str] = set()
-    for term in terms:
-        roles.add(term.role)
-        if term.tags:
-            tags |= term.tags
-    return roles, tags

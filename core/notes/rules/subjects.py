@@ -17,16 +17,15 @@ from .terms import (
 )
 
 _LEAKY = ("other.drains", "other.leaks")
+_OTHER_OWNERS = ("other.drains", "other.abdomen", "other.imaging")
 
 
 def settle_subjects(terms: list[Term], tags: set[str], carried: list[Term]) -> None:
     """`tags` are the lists that hold any of the terms, and `carried` are the subjects of the statement before."""
-    if "other.drains" in tags:
-        _give_to_drains(terms)
-    if "other.abdomen" in tags and "breath_sounds.ambiguous" in tags:
-        _give_to_abdomen(terms)
-    if "other.imaging" in tags:
-        _give_to_imaging(terms)
+    if "cough.misheard" in tags:
+        _check_misheard(terms)
+    if not tags.isdisjoint(_OTHER_OWNERS):
+        _give_to_others(terms, tags)
     if "cuff_leak.deflation" in tags or "cuff_leak.air" in tags:
         _find_leak(terms, tags, carried)
     if "cuff_leak.deflation" not in tags and (
@@ -41,6 +40,28 @@ def settle_subjects(terms: list[Term], tags: set[str], carried: list[Term]) -> N
         _find_fields(terms, carried)
     if "breath_sounds.altered" in tags:
         _find_sounds(terms)
+    if "breath_sounds.air" in tags:
+        _find_air_entry(terms, carried)
+    if "cough.with_it" in tags:
+        _refer_to_suction(terms, carried)
+
+
+def _check_misheard(terms: list[Term]) -> None:
+    """Dictation's "strong coffee on command" is a cough, and "asked for coffee" and "weak calf muscles" are not."""
+    for before, term, after in zip(terms, terms[1:], terms[2:], strict=False):
+        if "cough.misheard" in term.tags and (
+            not any_in([before], "cough.weak", "cough.strong", "cough.spontaneous") or after.role == "word"
+        ):
+            term.become("word")
+
+
+def _give_to_others(terms: list[Term], tags: set[str]) -> None:
+    if "other.drains" in tags:
+        _give_to_drains(terms)
+    if "other.abdomen" in tags and "breath_sounds.ambiguous" in tags:
+        _give_to_abdomen(terms)
+    if "other.imaging" in tags:
+        _give_to_imaging(terms)
 
 
 def _give_to_drains(terms: list[Term]) -> None:
@@ -87,7 +108,8 @@ def _find_leak(terms: list[Term], tags: set[str], carried: list[Term]) -> None:
         air = [term for term in terms if "cuff_leak.air" in term.tags]
         deflation = [term for term in terms if "cuff_leak.deflation" in term.tags and "cuff_leak.test" not in tags]
         for term in air or deflation[:1]:
-            term.subject, term.role, term.asserted = LEAK, "", "cuff_leak.escape" in term.tags
+            goes_past = bool(air) and any_in(until_break(ahead(terms, terms.index(term), 4)), "cuff_leak.past")
+            term.subject, term.role, term.asserted = LEAK, "", goes_past or "cuff_leak.escape" in term.tags
 
 
 def _give_leaks_away(terms: list[Term], tags: set[str], carried: list[Term]) -> None:
@@ -174,3 +196,23 @@ def _find_sounds(terms: list[Term]) -> None:
         )
         if not is_taken and before.subject != SOUNDS and after.subject != SOUNDS:
             term.subject = SOUNDS
+
+
+def _find_air_entry(terms: list[Term], carried: list[Term]) -> None:
+    """Air movement is heard in the lungs, unless a cuff or a cough is being spoken of."""
+    if any(term.subject in (LEAK, COUGH) for term in (*terms, *carried[-1:])) or any_in(terms, "cuff_leak.past"):
+        return
+    for term in terms:
+        if "breath_sounds.air" in term.tags:
+            term.subject, term.role = SOUNDS, ""
+            term.tags |= {"breath_sounds.name"}
+
+
+def _refer_to_suction(terms: list[Term], carried: list[Term]) -> None:
+    """After suction, a cough "with it" is induced."""
+    for index, term in enumerate(terms):
+        if "cough.with_it" in term.tags:
+            subjects = [other.subject for other in (*behind(terms, index), *carried[::-1]) if other.subject]
+            if subjects[:1] == [COUGH] and SUCTION in subjects:
+                term.describes = {COUGH: ("induced",)}
+                term.tags |= {"cough.induced"}

@@ -34,6 +34,8 @@ def suction(mention: Mention, terms: list[Term]) -> list[Fact]:
             facts.append(fact("sputum_presence", "no", word, subject))
         elif word.role == "present" and word.negator:
             facts += [fact("sputum_presence", "no", word, subject)] if "sputum.nothing" in word.negator.tags else []
+        elif _is_about_another_pass(word, mention, terms):
+            continue
         elif word.role in ANSWERS or not word.negator:
             is_done = word.role in ANSWERS and says_yes(word)
             facts.append(fact("suction_presence", "yes" if is_done else "no", word, subject))
@@ -45,6 +47,14 @@ def suction(mention: Mention, terms: list[Term]) -> list[Fact]:
     if mention.index is not None:
         facts += [fact("suction_presence", "yes", subject, firm=False)] if subject.asserted else []
     return facts
+
+
+def _is_about_another_pass(word: Term, mention: Mention, terms: list[Term]) -> bool:
+    """In "ETT suctioned, mouth did not need it", the denial has a route of its own."""
+    if not word.negator or mention.index is None:
+        return False
+    phrase = phrase_around(terms, terms.index(word))
+    return mention.subject not in phrase and any(term.route for term in phrase)
 
 
 def _is_a_yield(word: Term, mention: Mention, terms: list[Term]) -> bool:
@@ -76,7 +86,7 @@ def nothing_returned(terms: list[Term], carried: list[Term]) -> list[Fact]:
 
 def _leads_to_suction(terms: list[Term], index: int) -> bool:
     following = until_break(ahead(terms, index, 5))
-    is_linked = bool(following) and following[0].role in ("with", "preposition")
+    is_linked = bool(following) and first_of_weight(following).role in ("with", "preposition")
     return is_linked and next((term.subject for term in following if term.subject), "") == SUCTION
 
 
@@ -125,9 +135,15 @@ def _is_a_way_in(terms: list[Term], index: int, is_spare: bool) -> bool:
         term for term in behind(terms, index) + terms[:1] if term.role != "filler" or term.route or term.subject
     )
     after = first_of_weight(ahead(terms, index)) if not terms[index + 1].subject else terms[index + 1]
+    if after.role == "no" and terms[terms.index(after) + 1].role == "done":
+        return False
+    if after.role == "was" and terms[index + 2].subject == SUCTION:
+        return True
     if SUCTION in (after.subject, before.subject) or before.role == "label":
         return True
     if before.role in ("preposition", "with"):
+        if "suction.tool" in terms[index].tags:
+            return True
         return "suction.beside" not in before.tags and not (is_spare and terms[index + 1].role == "word")
     if after.subject == SPUTUM:
         return not is_spare

@@ -5,11 +5,13 @@ from .terms import BREAKS, OTHER, Term, ahead
 
 _DASHES = frozenset({"-", "−", "‐", "‑", "–", "—", "--"})
 _SYMBOLS = _DASHES | {"+", "0", "?", "=", "n", "N", "no"}
+_SYMBOL_ROLES = frozenset({"number", "absent", "present", "no", "pause", "label"})
 
 
 def read_symbols(terms: list[Term], text: str) -> None:
-    for index in range(1, len(terms) - 1):
-        term = terms[index]
+    for index, term in enumerate(terms):
+        if term.role not in _SYMBOL_ROLES:
+            continue
         if term.role == "number":
             _read_number(terms, index, text)
         elif term.end - term.start <= 2 and (symbol := text[term.start : term.end]) in _SYMBOLS:

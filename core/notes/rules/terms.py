@@ -27,6 +27,7 @@ _ANCHOR_LISTS = frozenset(
     {
         *("sputum.thick", "sputum.thin", "sputum.non_pathological", "sputum.pathological", "sputum.attribute"),
         *("breath_sounds.altered", "breath_sounds.site", "suction.tool", "cuff_leak.deflation", "joins.retraction"),
+        "breath_sounds.air",
     }
 )
 _FOLLOW_UP_ROLES = (*ANSWERS, "no", "unassessed", "intended", "ticked")

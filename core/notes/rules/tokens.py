@@ -39,4 +39,4 @@ def plain(token: str) -> str:
 
 
 def words_of(phrase: str) -> tuple[str, ...]:
-    return tuple(plain(token) for token in TOKEN.findall(phrase))
+    return tuple(map(plain, TOKEN.findall(phrase)))
