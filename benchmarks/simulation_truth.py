@@ -64,7 +64,7 @@ def check_hospital(folder: Path, stays: int, seed: int) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stays", type=int, default=30_000)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[48_611, 73_529])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[48_611, 73_529, 31_415, 92_653, 58_979])
     options, met = parser.parse_args(), []
     for seed in options.seeds:
         with tempfile.TemporaryDirectory() as folder:
