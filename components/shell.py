@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import streamlit as st
 
@@ -174,5 +175,6 @@ def _bedside(site: Site, published: Published) -> Bedside:
     return site.published_bedside(published)
 
 
+@cache
 def _style_sheets() -> str:
     return "\n".join(path.read_text(encoding="utf-8") for path in sorted((ASSETS / "styles").glob("*.css")))

@@ -22,7 +22,7 @@ from .resources import source_digest
 from .risk.bedside import Bedside
 from .risk.entries import Entries
 from .risk.readiness import Screen
-from .risk.training import stored_training
+from .risk.training import Training, stored_training
 from .saved_criteria import SavedCriteria
 from .site_model import Provenance, SiteModel
 from .times import zone_name
@@ -139,7 +139,7 @@ class Site:
     def goal(self) -> str:
         """Names all that a build and its model depend on. The dashboard is current when this is the published goal."""
         unwritten = self.is_simulated_hospital and not self.settings.data.exists()
-        return digest(None if unwritten else self._build_key(), self.settings.criteria.model_dump_json())
+        return self._goal_of(None if unwritten else self._build_key())
 
     def published(self) -> Published | None:
         path = self.folder / "published.json"
@@ -156,7 +156,8 @@ class Site:
         raise UserError("That build of the site is gone: run `offvent build`.")
 
     def published_bedside(self, published: Published) -> Bedside:
-        return self._bedside(self.build_named(published.build), published.criteria, quietly)
+        dataset = self.build_named(published.build)
+        return self._bedside(dataset, published.criteria, stored_training(dataset, published.criteria))
 
     def start_build(self) -> None:
         """Run `offvent build` in the background, with the stored settings."""
@@ -171,10 +172,11 @@ class Site:
 
     def bedside(self, on_step: OnStep = quietly) -> Bedside:
         """The dataset with its bedside model, built and trained if they have not been."""
-        dataset = self.dataset(on_step)
+        dataset, criteria = self.dataset(on_step), self.settings.criteria
+        training = stored_training(dataset, criteria, on_step)
         if not self._model.path.exists():
-            self._update_model(dataset, on_step)
-        return self._bedside(dataset, self.settings.criteria, on_step)
+            self._model.update(training, Provenance.of(dataset, criteria))
+        return self._bedside(dataset, criteria, training)
 
     def build(self, on_step: OnStep = quietly) -> Bedside:
         """As `bedside`, but retry any notes that failed, then store the settings and publish to the dashboard."""
@@ -184,14 +186,18 @@ class Site:
             dataset = self._built()
             if dataset is None or dataset.manifest.notes_failed:
                 dataset = self._build_dataset(report)
-            self._update_model(dataset, report)
+            training = stored_training(dataset, criteria, report)
+            self._model.update(training, Provenance.of(dataset, criteria))
             if changes:
                 # Someone may have saved other settings meanwhile.
                 replace(self, settings=self.stored_settings().model_copy(update=changes)).save()
-            goal = digest(dataset.folder.name.rpartition("-")[0], criteria.model_dump_json())
+            goal = self._goal_of(dataset.folder.name.rpartition("-")[0])
             published = Published(build=dataset.folder.name, criteria=criteria, goal=goal)
             write_text(self.folder / "published.json", published.model_dump_json())
-            return self._bedside(dataset, criteria, report)
+            return self._bedside(dataset, criteria, training)
+
+    def _goal_of(self, build_key: str | None) -> str:
+        return digest(build_key, self.settings.criteria.model_dump_json())
 
     def _build_key(self) -> str:
         settings = self.settings
@@ -235,12 +241,8 @@ class Site:
     def _model(self) -> SiteModel:
         return SiteModel(self.folder / "model.json")
 
-    def _update_model(self, dataset: Dataset, on_step: OnStep) -> None:
-        criteria = self.settings.criteria
-        self._model.update(stored_training(dataset, criteria, on_step), Provenance.of(dataset, criteria))
-
-    def _bedside(self, dataset: Dataset, criteria: Criteria, on_step: OnStep) -> Bedside:
-        model, note = self._model.choose(stored_training(dataset, criteria, on_step), Provenance.of(dataset, criteria))
+    def _bedside(self, dataset: Dataset, criteria: Criteria, training: Training) -> Bedside:
+        model, note = self._model.choose(training, Provenance.of(dataset, criteria))
         return Bedside(dataset, criteria, model, note, self.settings.screen, self.entries)
 
 

@@ -6,7 +6,7 @@ import click
 
 from .options import build_option, chosen_criteria, chosen_site, criteria_options, site_options
 from .progress import show_progress
-from .site import kind_of, warn_about
+from .site import say_cohort, warn_about
 
 if TYPE_CHECKING:
     from ..jobs import Job, OnStep
@@ -24,7 +24,6 @@ def evaluate(build: str | None, **options: Any) -> None:
     The results are stored for the dashboard and the report. The default preset is paper.
     """
     from ..cohort.criteria import PRESETS
-    from ..cohort.selection import flow
     from ..risk.evaluation.model_tables import model_table
     from ..risk.evaluation.store import Evaluation
 
@@ -34,10 +33,8 @@ def evaluate(build: str | None, **options: Any) -> None:
         evaluation = Evaluation(dataset, criteria)
         complete(site, evaluation, on_step)
     warn_about(dataset)
-    steps, table = flow(dataset.stays, criteria), model_table(evaluation.results())
-    click.echo(
-        steps.why_empty() or f"{steps.included:,} {kind_of(dataset)} patients, of whom {steps.failures:,} failed."
-    )
+    table = model_table(evaluation.results())
+    click.echo(say_cohort(dataset, criteria))
     if table.why_not:
         click.echo(table.why_not)
         return
@@ -56,7 +53,11 @@ def complete(site: "Site", evaluation: "Evaluation", on_step: "OnStep") -> None:
         evaluation.run(report)
 
 
-def start_evaluating(site: "Site", evaluation: "Evaluation") -> None:
+def evaluation_arguments(site: "Site", evaluation: "Evaluation") -> list[str]:
+    """The options that point a background command at this build and these criteria."""
     criteria, build = site.saved_criteria.file(evaluation.criteria), evaluation.dataset.folder.name
-    arguments = ["evaluate", *site.arguments(), f"--criteria={criteria}", f"--build={build}"]
-    evaluation_job(site, evaluation).start(arguments)
+    return [*site.arguments(), f"--criteria={criteria}", f"--build={build}"]
+
+
+def start_evaluating(site: "Site", evaluation: "Evaluation") -> None:
+    evaluation_job(site, evaluation).start(["evaluate", *evaluation_arguments(site, evaluation)])

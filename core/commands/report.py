@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .evaluate import complete
+from .evaluate import complete, evaluation_arguments
 from .options import FOLDER, build_option, chosen_criteria, chosen_site, criteria_options, site_options
 from .progress import show_progress
-from .site import kind_of, warn_about
+from .site import say_cohort, warn_about
 
 if TYPE_CHECKING:
     from ..cohort.criteria import Criteria
@@ -30,7 +30,6 @@ def report(out: Path, build: str | None, **options: Any) -> None:
     Those two may leave the hospital. Beside them is predictions.csv, which has a row per patient and must not.
     """
     from ..cohort.criteria import PRESETS
-    from ..cohort.selection import flow
     from ..report.document import HTML, PREDICTIONS, TABLES, report_files
     from ..report.folder import earlier_files, write_report
     from ..risk.evaluation.model_tables import headline
@@ -47,10 +46,8 @@ def report(out: Path, build: str | None, **options: Any) -> None:
         on_step("Writing the report", 0, 0)
         write_report(report_files(evaluation, site.saved_criteria.tested()), out)
     warn_about(dataset)
-    steps, results = flow(dataset.stays, criteria), evaluation.results()
-    click.echo(
-        steps.why_empty() or f"{steps.included:,} {kind_of(dataset)} patients, of whom {steps.failures:,} failed."
-    )
+    results = evaluation.results()
+    click.echo(say_cohort(dataset, criteria))
     click.echo(results.why_not or headline(results))
     click.echo(f"Wrote {out / HTML} and the tables in {out / TABLES}. They hold no patient rows and no small counts.")
     click.echo(f"PATIENT-LEVEL, not to leave the hospital: {out / PREDICTIONS}")
@@ -69,9 +66,8 @@ def stored_report(site: "Site", evaluation: "Evaluation") -> Path:
 
 def start_report(site: "Site", evaluation: "Evaluation") -> None:
     site.saved_criteria.record_test(evaluation.criteria)
-    criteria, out = site.saved_criteria.file(evaluation.criteria), stored_report(site, evaluation)
-    options = [f"--criteria={criteria}", f"--build={evaluation.dataset.folder.name}", f"--out={out}"]
-    report_job(site, out).start(["report", *site.arguments(), *options])
+    out = stored_report(site, evaluation)
+    report_job(site, out).start(["report", *evaluation_arguments(site, evaluation), f"--out={out}"])
 
 
 def _work_out(site: "Site", evaluation: "Evaluation", on_step: "OnStep") -> None:

@@ -10,6 +10,7 @@ from .options import FILE, chosen_criteria, chosen_site, criteria_options, site_
 from .progress import show_progress
 
 if TYPE_CHECKING:
+    from ..cohort.criteria import Criteria
     from ..cohort.dataset import Dataset
     from ..site import Site
 
@@ -109,6 +110,13 @@ def warn_about(dataset: "Dataset") -> None:
     for problem in inventory.problems:
         if problem.severity == "warning":
             click.echo(f"Warning: {problem}", err=True)
+
+
+def say_cohort(dataset: "Dataset", criteria: "Criteria") -> str:
+    from ..cohort.selection import flow
+
+    steps = flow(dataset.stays, criteria)
+    return steps.why_empty() or f"{steps.included:,} {kind_of(dataset)} patients, of whom {steps.failures:,} failed."
 
 
 def kind_of(dataset: "Dataset") -> str:

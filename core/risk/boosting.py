@@ -11,13 +11,12 @@ from .tuning import Tuned, best_setting
 
 LEARNING_RATE_BY_DEPTH = {1: 0.25, 3: 0.08}
 TREE_COUNTS = (25, 50, 100, 150)
+BOOSTING_GRID = [(depth, count) for depth in LEARNING_RATE_BY_DEPTH for count in TREE_COUNTS]
 
 
 def tune_boosting(matrix: pd.DataFrame, outcome: np.ndarray, folds: np.ndarray) -> Tuned:
     """Chooses the depth and the number of trees. A shorter model is the start of a longer one, so it costs no fit."""
-    values, columns = matrix.to_numpy(float), list(matrix.columns)
-    grid = [(depth, count) for depth in LEARNING_RATE_BY_DEPTH for count in TREE_COUNTS]
-    scores = np.empty((len(values), len(grid)))
+    scores = np.empty((len(matrix), len(BOOSTING_GRID)))
     by_fold = []
     for fold in range(FOLDS):
         held = folds == fold
@@ -25,17 +24,19 @@ def tune_boosting(matrix: pd.DataFrame, outcome: np.ndarray, folds: np.ndarray) 
             depth: fit_boosting(matrix[~held], outcome[~held], depth, max(TREE_COUNTS))
             for depth in LEARNING_RATE_BY_DEPTH
         }
-        by_fold.append([_first_trees(longest[depth], count) for depth, count in grid])
+        by_fold.append([_first_trees(longest[depth], count) for depth, count in BOOSTING_GRID])
         for depth, scorer in longest.items():
             inputs = scorer.inputs(matrix[held])
             totals = np.cumsum([tree.predict(inputs) for tree in scorer.trees], axis=0)
             for count in TREE_COUNTS:
-                setting = grid.index((depth, count))
+                setting = BOOSTING_GRID.index((depth, count))
                 scores[held, setting] = totals[count - 1] - by_fold[-1][setting].offset
     best = best_setting(outcome, scores, folds)
     members: list[Scorer] = [scorers[best] for scorers in by_fold]
-    final = fit_boosting(matrix[columns], outcome, *grid[best])
-    return Tuned(final, members, [f"{count} trees of depth {depth}" for depth, count in grid], best, scores, folds)
+    final = fit_boosting(matrix, outcome, *BOOSTING_GRID[best])
+    return Tuned(
+        final, members, [f"{count} trees of depth {depth}" for depth, count in BOOSTING_GRID], best, scores, folds
+    )
 
 
 def booster(depth: int, trees: int) -> Any:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
-from ..cohort.criteria import Criteria
 from ..metrics import Estimate
 from ..records.split import FOLDS, assign_split
 from .design import bedside_matrix
@@ -37,7 +36,6 @@ class RiskModel(BaseModel):
 
     name: str
     setting: str
-    criteria: Criteria
     candidates: dict[str, float]
     auroc: Estimate
     failure_rate: Estimate
@@ -59,17 +57,15 @@ class RiskModel(BaseModel):
 
     def risk(self, features: pd.DataFrame, *, out_of_fold: bool = True) -> np.ndarray:
         """`features` also has `patient_id`. A patient whom the model learnt from is scored by the fold that did not."""
-        matrix = bedside_matrix(features)
-        score = np.empty(len(matrix))
-        for scorer, rows in self._scorers(features) if out_of_fold else [(self.final, np.ones(len(matrix), bool))]:
-            score[rows] = scorer.score(matrix[rows])
-        return probability(self.intercept + self.slope * score)
+        scorers = self._scorers(features) if out_of_fold else [(self.final, np.ones(len(features), bool))]
+        return self._risk(bedside_matrix(features), scorers)
 
     def predict(self, features: pd.DataFrame) -> Prediction:
         """As `risk`, with intervals and reasons."""
-        matrix, risk = bedside_matrix(features), self.risk(features)
+        matrix, scorers = bedside_matrix(features), self._scorers(features)
+        risk = self._risk(matrix, scorers)
         shap = np.empty((len(matrix), len(self.final.columns)))
-        for scorer, rows in self._scorers(features):
+        for scorer, rows in scorers:
             shap[rows] = scorer.shap_values(matrix[rows])
         score = shap.sum(axis=1)
         log_odds = self.intercept + self.slope * score
@@ -87,6 +83,12 @@ class RiskModel(BaseModel):
     def failure_curve(self, risk: float) -> np.ndarray:
         """The chance of having failed by each of `failure_hours`, under proportional hazards. It ends at `risk`."""
         return 1 - (1 - risk) ** np.array(self.failure_hazard)
+
+    def _risk(self, matrix: pd.DataFrame, scorers: list[tuple[Scorer, np.ndarray]]) -> np.ndarray:
+        score = np.empty(len(matrix))
+        for scorer, rows in scorers:
+            score[rows] = scorer.score(matrix[rows])
+        return probability(self.intercept + self.slope * score)
 
     def _learnt_from(self, features: pd.DataFrame) -> np.ndarray:
         return np.array([patient in self.patients for patient in features["patient_id"]], bool)

@@ -80,7 +80,6 @@ def train_default(stays: pd.DataFrame, criteria: Criteria) -> Training:
         model=RiskModel(
             name=name,
             setting=tuned.settings[tuned.best],
-            criteria=criteria,
             candidates={name: table.mean(axis=0).max() for name, table in tables.items()},
             auroc=auroc,
             failure_rate=failure_rate,
@@ -135,10 +134,9 @@ def _scores_of_choosing(candidates: dict[str, Tuned], tables: dict[str, np.ndarr
     return scores
 
 
-def _weight_covariance(tuned: Tuned, matrix: pd.DataFrame, risk: np.ndarray, slope: float) -> list[list[float]] | None:
+def _weight_covariance(tuned: Tuned, matrix: pd.DataFrame, risk: np.ndarray, slope: float) -> list[list[float]]:
     """Recalibration stretches the weights by `slope`, as a prior that much weaker would."""
-    if not isinstance(tuned.final, LinearScorer):
-        return None
+    assert isinstance(tuned.final, LinearScorer)
     scales = np.array(tuned.final.deviations)
     usable = np.array(tuned.final.weights) != 0
     scaling = np.divide(1, scales, out=np.zeros_like(scales), where=usable)

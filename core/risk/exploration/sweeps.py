@@ -15,7 +15,7 @@ from ...jobs import OnStep, quietly
 from ...records.split import SEED
 from ...resources import code_digest
 from ...workspace import digest, write_text
-from ..boosting import LEARNING_RATE_BY_DEPTH, TREE_COUNTS, tune_boosting
+from ..boosting import BOOSTING_GRID, tune_boosting
 from .cohorts import Cohort, Fit, Performance
 
 Sweep = Literal["ventilation", "window", "grid", "literature"]
@@ -157,8 +157,7 @@ class Sweeps:
         if not path.exists():
             cohort, (depth, trees) = Cohort.select(self.dataset.stays, anchor), _UNTUNED_BOOSTING
             if not cohort.why_no_model():
-                settings = [(depth, trees) for depth in LEARNING_RATE_BY_DEPTH for trees in TREE_COUNTS]
-                depth, trees = settings[tune_boosting(cohort.matrix, cohort.outcome, cohort.folds).best]
+                depth, trees = BOOSTING_GRID[tune_boosting(cohort.matrix, cohort.outcome, cohort.folds).best]
             write_text(path, f"{depth} {trees}")
         depth, trees = map(int, path.read_bytes().split())
         return depth, trees
