@@ -1,23 +1,21 @@
 """Findings and checklist answers entered at the bedside. Nothing is ever deleted: an entry is only withdrawn."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pandas as pd
-from filelock import FileLock
 
 from ..cohort.features import ENTRY_COLUMNS
 from ..cohort.observations import NOTE_HOURS, PHRASES, with_implied
 from ..errors import UserError
-from ..workspace import atomically
+from ..journal import transaction
 from .checklist import ITEMS
 
 _SCHEMA = """
-PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS entries (
     id INTEGER PRIMARY KEY, hospitalization_id TEXT NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL, level TEXT,
     time TEXT NOT NULL, entered_at TEXT NOT NULL, withdrawn_at TEXT);
@@ -97,14 +95,5 @@ class Entries:
                 [(hospitalization_id, kind, name, level, _text(time), now) for name, level in levels.items()],
             )
 
-    @contextmanager
-    def _connect(self) -> Iterator[sqlite3.Connection]:
-        if not self.path.exists():
-            # Two connections cannot both switch a new file to WAL, so it is made ready under another name.
-            with FileLock(self.path.with_suffix(".lock"), mode=0o600):
-                if not self.path.exists():
-                    with atomically(self.path) as draft, closing(sqlite3.connect(draft)) as connection:
-                        connection.executescript(_SCHEMA)
-                        draft.chmod(0o600)
-        with closing(sqlite3.connect(self.path, timeout=30)) as connection, connection:
-            yield connection
+    def _connect(self) -> AbstractContextManager[sqlite3.Connection]:
+        return transaction(self.path, _SCHEMA)
