@@ -6,10 +6,10 @@ from streamlit.navigation.page import StreamlitPage
 from core.resources import ROOT
 
 _GROUPS = {
-    "Bedside": ("ward", "patient"),
-    "Research": ("cohort_explorer", "model_performance"),
-    "Notes": ("reader_quality",),
-    "Set-up": ("data",),
+    "Bedside": ("ward", "patient", "respiratory_support"),
+    "Research": ("cohort_explorer", "model_performance", "support_evidence"),
+    "Notes": ("annotate", "reader_quality"),
+    "Set-up": ("data", "model_versions"),
 }
 _SHOWN = "menu-shown"
 

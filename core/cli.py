@@ -1,21 +1,23 @@
 """The `offvent` command. Each command imports what it needs, so that `--help` and mistakes answer at once."""
 
 import os
+import pkgutil
 import sys
+from importlib import import_module
 
 import click
 
-from .commands.data import sample, simulate
-from .commands.evaluate import evaluate
-from .commands.notes import read_notes
-from .commands.report import report
-from .commands.serve import serve
-from .commands.site import build, cohort, score
-from .commands.sweep import sweep
+from . import commands
 from .errors import UserError
 
 
-@click.group(commands=[serve, simulate, sample, build, cohort, score, read_notes, evaluate, sweep, report])
+def _commands() -> list[click.Command]:
+    """Each module of `commands` lists its own in `__all__`."""
+    names = [f"{commands.__name__}.{module.name}" for module in pkgutil.iter_modules(commands.__path__)]
+    return [getattr(module, name) for module in map(import_module, names) for name in getattr(module, "__all__", ())]
+
+
+@click.group(commands=_commands())
 @click.version_option(package_name="offvent")
 def offvent() -> None:
     """Extubation-failure risk from an ICU's own records. Research software, not a medical device."""

@@ -7,6 +7,8 @@ import click
 from .options import FOLDER
 from .progress import show_progress
 
+__all__ = ["sample", "simulate"]
+
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=FOLDER)

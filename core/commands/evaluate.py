@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from ..risk.evaluation.store import Evaluation
     from ..site import Site
 
+__all__ = ["evaluate"]
+
 
 @click.command()
 @site_options

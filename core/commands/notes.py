@@ -10,6 +10,8 @@ from ..errors import UserError
 from .options import EXISTING_FILE, FILE, chosen_reader, reader_options, workspace_option
 from .progress import show_progress
 
+__all__ = ["read_notes"]
+
 
 @click.command("read-notes")
 @click.argument("file", type=EXISTING_FILE)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from ..risk.evaluation.store import Evaluation
     from ..site import Site
 
+__all__ = ["report"]
+
 
 @click.command()
 @click.option("--out", type=FOLDER, required=True, help="The folder to write in. An earlier report there is replaced.")

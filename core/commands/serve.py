@@ -14,6 +14,8 @@ from .options import chosen_site, site_options
 SITE_VARIABLE = "OFFVENT_SITE"
 _ADDRESS = "127.0.0.1"
 
+__all__ = ["serve"]
+
 
 @click.command()
 @site_options

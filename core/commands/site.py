@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from ..cohort.dataset import Dataset
     from ..site import Site
 
+__all__ = ["build", "cohort", "score"]
+
 
 @click.command()
 @site_options

@@ -12,6 +12,8 @@ from .site import check_out, kind_of, warn_about
 
 _SUMMARY_COLUMNS = ["Patients", "Failure rate", "AUROC"]
 
+__all__ = ["sweep"]
+
 
 @click.command()
 @click.option("--out", type=FILE, help="A .csv or .parquet file for every point, with counts rounded to tens.")

@@ -1,0 +1,1 @@
+"""Labelling notes: frozen samples, append-only labels, agreement and adjudication."""

@@ -1,0 +1,1 @@
+"""NIV or HFNC: the cohort, RepFlow-CFR and its held-out evidence."""

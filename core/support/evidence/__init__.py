@@ -1,0 +1,1 @@
+"""Out-of-fold evidence on following a treatment-effect model."""

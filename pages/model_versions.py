@@ -1,0 +1,3 @@
+from components.shell import open_site
+
+open_site("Model versions")
