@@ -37,7 +37,9 @@ class Settings(BaseModel):
     data: Path
     timezone: str = "UTC"
     date_order: DateOrder | None = None
+    encoding: str = "utf-8"
     reader: ReaderSettings = ReaderSettings()
+    audit_model: ReaderSettings | None = None
     doses: Path | None = None
     criteria: Criteria = PRESETS["bedside"]
     screen: Screen = Screen()
@@ -47,6 +49,12 @@ class Settings(BaseModel):
     def _without_hindsight(cls, criteria: Criteria) -> Criteria:
         """Today's patient has no bill yet, and no later limit of care to be excluded for."""
         return criteria.changed(admission_codes=False, limited_care_hours=0)
+
+    @property
+    def language_model(self) -> ReaderSettings | None:
+        """For the guideline audit: the one named for it, else the note reader's, if that is a language model."""
+        chosen = self.audit_model or self.reader
+        return None if chosen.reader == "rules" else chosen
 
     def changed(self, **changes: Any) -> Self:
         try:
@@ -201,7 +209,8 @@ class Site:
 
     def _build_key(self) -> str:
         settings = self.settings
-        inputs = (settings.data, find_export(settings.data).stamp(), settings.timezone, settings.date_order)
+        stamp = find_export(settings.data).stamp()
+        inputs = (settings.data, stamp, settings.timezone, settings.date_order, settings.encoding)
         return f"{source_digest()}-{digest(inputs, open_reader(settings.reader).identity, dose_table(settings.doses))}"
 
     def _built(self) -> Dataset | None:
