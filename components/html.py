@@ -27,11 +27,11 @@ def chart(figure: go.Figure, key: str | None = None) -> None:
     st.plotly_chart(figure, theme=None, config=CONFIG, key=key)
 
 
-def scripted(script: str, html: str, key: str, **callbacks: Any) -> Any:
-    """Hand rendered HTML to `assets/scripts/<script>.js`."""
+def scripted(script: str, data: str | dict[str, Any], key: str, **callbacks: Any) -> Any:
+    """Hand rendered HTML, or other data, to `assets/scripts/<script>.js`."""
     source = (ASSETS / "scripts" / f"{script}.js").read_text(encoding="utf-8")
     component = st.components.v2.component(f"offvent_{script}", html="<div></div>", js=source, isolate_styles=False)
-    return component(data=html, key=key, **callbacks)
+    return component(data=data, key=key, **callbacks)
 
 
 def draw_choices(template: str, /, key: str, **values: Any) -> str | None:

@@ -18,6 +18,7 @@ from core.site import Published, Site
 from core.times import say_hours
 from core.workspace import Workspace
 
+from .access import current_user, fragment
 from .html import draw, notice
 from .menu import ensure_menu
 
@@ -74,6 +75,7 @@ def open_frame(title: str) -> Site:
     """The style and the sidebar alone, for a page that does not show the site's export."""
     os.umask(0o077)
     ensure_menu()
+    st.session_state["admitted"] = current_user()
     if st.session_state.get("last-page") == title:
         # Only a change of page brings the time back from the session: here the Back button took it away.
         st.session_state["at"] = st.query_params.get("at")
@@ -118,7 +120,7 @@ def explaining(*, stop: bool = False) -> Iterator[None]:
             st.stop()
 
 
-@st.fragment(run_every=0.5)
+@fragment(run_every=0.5)
 def show_progress(job: Job) -> None:
     """A live bar for an active job. The page reruns when the job ends."""
     status = job.status()
