@@ -1,1 +1,7 @@
-"""RepFlow-CFR."""
+"""RepFlow-CFR: individual treatment effects from any table. Importing this does not import torch."""
+
+from .encoding import TableEncoder
+from .model import RepFlowCFR
+from .tuning import tune
+
+__all__ = ["RepFlowCFR", "TableEncoder", "tune"]
