@@ -7,19 +7,20 @@ from typing import Any
 import click
 
 from ..errors import UserError
-from .options import EXISTING_FILE, FILE, chosen_reader, reader_options, workspace_option
+from .options import EXISTING_TABLE, FILE, chosen_reader, encoding_option, reader_options, workspace_option
 from .progress import show_progress
 
 __all__ = ["read_notes"]
 
 
 @click.command("read-notes")
-@click.argument("file", type=EXISTING_FILE)
+@click.argument("file", type=EXISTING_TABLE)
 @click.option("--out", type=FILE, required=True, help="JSON lines: id, status, labels and spans for every note.")
+@encoding_option
 @reader_options
 @workspace_option
 @click.option("--job", type=FILE, hidden=True, help="The background job that the dashboard follows: FOLDER/NAME.")
-def read_notes(file: Path, out: Path, job: Path | None, **options: Any) -> None:
+def read_notes(file: Path, out: Path, job: Path | None, encoding: str | None, **options: Any) -> None:
     """Read the 15 findings from each note in FILE (JSON lines, CSV or Parquet, with id and text).
 
     A note that cannot be read is written as failed. If every note fails, so does the command.
@@ -37,7 +38,7 @@ def read_notes(file: Path, out: Path, job: Path | None, **options: Any) -> None:
     ):
         settings = chosen_reader(ReaderSettings(), options)
         cache = None if settings.reader == "rules" else Workspace(options["workspace"]).note_cache
-        reader, notes = open_reader(settings, cache), read_notes_file(file)
+        reader, notes = open_reader(settings, cache), read_notes_file(file, encoding)
         readings = reader.read([note["text"] for note in notes], lambda *count: on_step("Reading notes", *count))
         write_readings(out, (note["id"] for note in notes), readings)
         failed = [reading for reading in readings if reading.status == "failed"]

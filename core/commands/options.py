@@ -17,6 +17,7 @@ Command = Callable[..., None]
 FILE = click.Path(dir_okay=False, resolve_path=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 FOLDER = click.Path(path_type=Path)
+EXISTING_TABLE = click.Path(exists=True, path_type=Path)
 
 
 def _together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -31,6 +32,7 @@ def _together(*decorators: Callable[[Command], Command]) -> Callable[[Command], 
 workspace_option = click.option(
     "--workspace", type=FOLDER, help="Where offvent keeps its files. [default: $OFFVENT_WORKSPACE, or your data folder]"
 )
+encoding_option = click.option("--encoding", help="The encoding of text files, such as windows-1252. [default: utf-8]")
 build_option = click.option("--build", hidden=True, help="The build that the dashboard shows, in place of the newest.")
 reader_options = _together(
     click.option(

@@ -5,43 +5,39 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from .. import limits
 from ..errors import UserError
+from ..records.encodings import codec
 from ..records.source import read_text_table, reading
 from ..workspace import atomically
 from .schema import Reading
 
-MAX_FILE_BYTES = 2 * 10**9
 Fields = dict[str, Any]
 
 
-def read_notes_file(path: Path) -> list[Fields]:
+def read_notes_file(path: Path, encoding: str | None = None) -> list[Fields]:
     """Each note's fields under lower-case names, in order. `text` is always a string, exactly as it was saved."""
-    return [note for _, note in placed_notes(path)]
+    return [note for _, note in placed_notes(path, encoding=encoding)]
 
 
-def placed_notes(path: Path, max_bytes: int = MAX_FILE_BYTES) -> list[tuple[str, Fields]]:
+def placed_notes(
+    path: Path, max_bytes: int = limits.TABLE_BYTES, encoding: str | None = None
+) -> list[tuple[str, Fields]]:
     """As `read_notes_file`, with each note's place in the file, for messages."""
-    check_size(path, max_bytes)
+    limits.check_size(path, max_bytes)
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-        notes = [(where, _with_text(where, note)) for where, note in json_lines(path, ("id", "text"))]
+        notes = [(where, _with_text(where, note)) for where, note in json_lines(path, ("id", "text"), encoding)]
     else:
-        rows = read_text_table(path, ("id", "text")).fillna("").to_dict("records")
+        rows = read_text_table(path, ("id", "text"), encoding).fillna("").to_dict("records")
         notes = [(f"{path.name}, data row {number}", row) for number, row in enumerate(rows, 1)]
     if not notes:
         raise UserError(f"{path.name} holds no notes.")
     return notes
 
 
-def check_size(path: Path, max_bytes: int) -> None:
-    if not path.is_file():
-        raise UserError(f"{path} is not a file: check the path.")
-    if path.stat().st_size > max_bytes:
-        raise UserError(f"{path.name} is over the limit of {max_bytes // 10**6:,} MB: split it.")
-
-
-def json_lines(path: Path, needed: Sequence[str]) -> Iterator[tuple[str, Fields]]:
+def json_lines(path: Path, needed: Sequence[str], encoding: str | None = None) -> Iterator[tuple[str, Fields]]:
     """Each line's place, and its fields under lower-case names."""
-    with reading(path), path.open(encoding="utf-8-sig") as file:
+    with reading(path, encoding), path.open(encoding=codec(encoding)) as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
                 continue
@@ -51,7 +47,7 @@ def json_lines(path: Path, needed: Sequence[str]) -> Iterator[tuple[str, Fields]
             except (ValueError, RecursionError):
                 parsed = None
             if not isinstance(parsed, dict):
-                raise UserError(f"{where} is not a JSON object: write one note to a line.")
+                raise UserError(f"{where} is not a JSON object: write one to a line.")
             fields = {name.strip().lower(): value for name, value in parsed.items()}
             if missing := [name for name in needed if name not in fields]:
                 raise UserError(f"{where} has no {' or '.join(missing)}.")

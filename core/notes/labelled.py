@@ -12,7 +12,8 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from ..errors import UserError
-from .files import Fields, check_size, json_lines, placed_notes
+from ..limits import check_size
+from .files import Fields, json_lines, placed_notes
 from .schema import CATEGORIES, FINDINGS, Reading
 
 MAX_LABELLED_BYTES = 100 * 10**6
@@ -35,9 +36,9 @@ class LabelledNote:
     labels: Mapping[str, str]
 
 
-def read_labelled_file(path: Path) -> list[LabelledNote]:
+def read_labelled_file(path: Path, encoding: str | None = None) -> list[LabelledNote]:
     """Labels are an object under `labels`, or a column for each finding."""
-    placed = placed_notes(path, MAX_LABELLED_BYTES)
+    placed = placed_notes(path, MAX_LABELLED_BYTES, encoding)
     if len(placed) > MAX_LABELLED_NOTES:
         raise UserError(f"{path.name} is over the limit of {MAX_LABELLED_NOTES:,} labelled notes: split it.")
     notes = [LabelledNote(_id(note), _printable(note["text"]), _note_labels(where, note)) for where, note in placed]

@@ -16,11 +16,11 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from .. import limits
 from ..errors import UserError
 from .database import connect, file_literal, literal
+from .encodings import codec, encoding_name, wrong_encoding
 
-MAX_FILE_BYTES = 100 * 10**9
-MAX_ROW_BYTES = 8 * 10**6
 _HEAD_CHARACTERS = 64_000
 _SEPARATORS = ",;\t|"
 
@@ -31,6 +31,8 @@ class Source:
 
     path: Path
     columns: dict[str, tuple[str, str]]
+    headers: list[str]
+    encoding: str | None = None
     separator: str | None = None
     fields: int = 0
     lines_before_rows: int = 0
@@ -42,10 +44,10 @@ class Source:
         DuckDB refuses mixed line ends, and drops every row after a quote that is never closed without a word. A file
         that may have either is first copied through Python's own reader, into a private folder inside `scratch`.
         """
-        with reading(self.path):
+        with reading(self.path, self.encoding):
             if self.separator is None:
                 yield _parquet_scan(self.path)
-            elif _is_regular(self.path):
+            elif encoding_name(self.encoding) == "utf-8" and _is_regular(self.path):
                 yield self._csv_scan(self.path)
             else:
                 with tempfile.TemporaryDirectory(dir=scratch) as folder:
@@ -57,15 +59,15 @@ class Source:
         return (
             f"read_csv({file_literal(path)}, auto_detect = false, header = false, skip = {self.lines_before_rows}, "
             f"delim = {literal(self.separator or ',')}, quote = '\"', escape = '\"', columns = {{{types}}}, "
-            f"null_padding = true, parallel = false, max_line_size = {MAX_ROW_BYTES}, hive_partitioning = false, "
+            f"null_padding = true, parallel = false, max_line_size = {limits.ROW_BYTES}, hive_partitioning = false, "
             f"compression = '{'gzip' if _is_zipped(path) else 'none'}')"
         )
 
     def _copy_rows(self, copy: Path) -> None:
-        csv.field_size_limit(MAX_ROW_BYTES)
+        csv.field_size_limit(limits.ROW_BYTES)
         number, separator = self.lines_before_rows, self.separator or ","
         with (
-            _open(self.path, "rt", encoding="utf-8-sig", newline="") as file,
+            _open(self.path, "rt", encoding=codec(self.encoding), newline="") as file,
             copy.open("w", encoding="utf-8", newline="") as out,
         ):
             writer = csv.writer(out, delimiter=separator)
@@ -78,42 +80,62 @@ class Source:
                 raise _bad_row(self.path, number + 1) from None
 
 
-def open_source(path: Path, needed: Collection[str]) -> Source:
+def open_source(path: Path, needed: Collection[str], encoding: str | None = None) -> Source:
     """Read the file's header, and refuse it unless it has every `needed` column, once."""
     if not path.is_file():
         raise UserError(f"{path} is not a file: save the table as one Parquet or CSV file.")
     if not path.stat().st_size:
         raise UserError(f"{path.name} is empty: export it again.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise UserError(f"{path.name} is over the limit of {MAX_FILE_BYTES // 10**9} GB: export ventilated stays only.")
-    with reading(path):
-        return _parquet(path, needed) if path.suffix.lower() == ".parquet" else _delimited(path, needed)
+    limits.check_size(path, limits.EXPORT_FILE_BYTES)
+    needed = [column_name(name) for name in needed]
+    with reading(path, encoding):
+        return _parquet(path, needed) if path.suffix.lower() == ".parquet" else _delimited(path, needed, encoding)
 
 
-def read_text_table(path: Path, needed: Collection[str]) -> pd.DataFrame:
+def read_text_table(
+    path: Path,
+    needed: Collection[str] = (),
+    encoding: str | None = None,
+    original_headers: bool = False,
+    max_bytes: int = limits.TABLE_BYTES,
+) -> pd.DataFrame:
     """Every column of a file as text, in the file's order, without its empty rows."""
-    source = open_source(path, needed)
+    limits.check_size(path, max_bytes)
+    source = open_source(path, needed, encoding)
     expressions = [f"{expression}::VARCHAR" for expression, _ in source.columns.values()]
     with connect() as connection, source.scanning() as scan:
         rows = connection.execute(
             f"SELECT {', '.join(expressions)} FROM {scan} WHERE trim(concat({', '.join(expressions)})) <> ''"
         ).df()
-    return rows.set_axis(list(source.columns), axis="columns").astype("str")
+    headers = [header.strip() for header in source.headers if header.strip()] if original_headers else source.columns
+    table = rows.set_axis(list(headers), axis="columns").astype("str")
+    table.attrs = {"file": path.name, "separator": source.separator}
+    return table
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def uploaded(content: bytes, name: str, scratch: Path) -> Iterator[Path]:
+    """An upload as a file in a private folder inside `scratch`, while the context lasts."""
+    name = re.sub(r"[^\w .-]", "_", name)[-60:].lstrip(".") or "upload"
+    limits.check_bytes(name, len(content), limits.UPLOAD_BYTES)
+    with tempfile.TemporaryDirectory(prefix=".upload-", dir=scratch) as folder:
+        path = Path(folder) / name
+        path.write_bytes(content)
+        yield path
+
+
+@contextmanager
+def reading(path: Path, encoding: str | None = None) -> Iterator[None]:
     """Turn a failure to read `path` into a message. DuckDB's own would quote the patient's row."""
-    not_utf8 = f"{path.name} is not UTF-8 text: save it as CSV UTF-8 or as Parquet."
     try:
         yield
     except UnicodeError:
-        raise UserError(not_utf8) from None
+        raise wrong_encoding(path.name, encoding) from None
     except (duckdb.OutOfMemoryException, duckdb.BinderException, duckdb.ParserException):
         raise
     except (duckdb.Error, gzip.BadGzipFile, zlib.error, EOFError, csv.Error) as error:
         if "Invalid unicode" in str(error):
-            raise UserError(not_utf8) from None
+            raise wrong_encoding(path.name, encoding) from None
         if line := re.search(r"CSV Error on Line: (\d+)", str(error)):
             raise _bad_row(path, int(line[1])) from None
         raise UserError(f"{path.name} is damaged, or is not the kind of file its name says: save it again.") from None
@@ -122,7 +144,7 @@ def reading(path: Path) -> Iterator[None]:
 def _bad_row(path: Path, number: int) -> UserError:
     return UserError(
         f"{path.name}, row {number}: the row has more fields than the header, a quote that is never closed, "
-        f"or over {MAX_ROW_BYTES // 10**6} MB. Put quotes around text that holds the separator, and double those in it."
+        f"or over {limits.say_bytes(limits.ROW_BYTES)}. Quote any text with the separator, and double those in it."
     )
 
 
@@ -139,7 +161,7 @@ def _is_regular(path: Path) -> bool:
     """Whether the file's quotes pair up and all its lines end the same way."""
     quotes = returns = feeds = pairs = 0
     with _open(path, "rb") as file:
-        while block := file.read(2**20) + file.readline(MAX_ROW_BYTES):
+        while block := file.read(2**20) + file.readline(limits.ROW_BYTES):
             codes = np.frombuffer(block, np.uint8)
             is_return, is_feed = codes == ord("\r"), codes == ord("\n")
             quotes += int(np.count_nonzero(codes == ord('"')))
@@ -149,7 +171,7 @@ def _is_regular(path: Path) -> bool:
     return quotes % 2 == 0 and (not returns or not feeds or returns == feeds == pairs)
 
 
-def _column_name(header: str) -> str:
+def column_name(header: str) -> str:
     return re.sub(r"[\s-]+", "_", header.strip().lower())
 
 
@@ -157,10 +179,10 @@ def _by_name(
     path: Path, headers: list[str], columns: list[tuple[str, str]], needed: Collection[str]
 ) -> dict[str, tuple[str, str]]:
     """Needed columns come first: until they are found, the "header" may be a patient's row, and cannot be quoted."""
-    if missing := [name for name in needed if name not in map(_column_name, headers)]:
+    if missing := [name for name in needed if name not in map(column_name, headers)]:
         raise UserError(f"{path.name} has no column {' or '.join(missing)}: add it to the file.")
     named: dict[str, tuple[str, str]] = {}
-    for name, column in zip(map(_column_name, headers), columns, strict=True):
+    for name, column in zip(map(column_name, headers), columns, strict=True):
         if name in named:
             raise UserError(f"{path.name} has two columns named {name}: remove or rename one.")
         if name:
@@ -176,18 +198,21 @@ def _parquet(path: Path, needed: Collection[str]) -> Source:
     with connect() as connection:
         described = connection.execute(f"DESCRIBE FROM {_parquet_scan(path)}").fetchall()
     columns = [('"' + name.replace('"', '""') + '"', kind) for name, kind, *_ in described]
-    return Source(path, _by_name(path, [name for name, *_ in described], columns, needed))
+    headers = [name for name, *_ in described]
+    return Source(path, _by_name(path, headers, columns, needed), headers)
 
 
-def _delimited(path: Path, needed: Collection[str]) -> Source:
+def _delimited(path: Path, needed: Collection[str], encoding: str | None) -> Source:
     """The header is the first line that names most of the needed columns, under any usual separator."""
-    with _open(path, "rt", encoding="utf-8-sig") as file:
+    with _open(path, "rt", encoding=codec(encoding)) as file:
         lines = file.read(_HEAD_CHARACTERS).split("\n")[:50]
     candidates = [
         (skip, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
         for skip, line in enumerate(lines)
         for separator in _SEPARATORS
     ]
-    skip, separator, headers = max(candidates, key=lambda found: len(set(map(_column_name, found[2])) & set(needed)))
+    skip, separator, headers = max(
+        candidates, key=lambda found: (len(set(map(column_name, found[2])) & set(needed)), -found[0], len(found[2]))
+    )
     columns = [(f"c{index}", "VARCHAR") for index in range(len(headers))]
-    return Source(path, _by_name(path, headers, columns, needed), separator, len(headers), skip + 1)
+    return Source(path, _by_name(path, headers, columns, needed), headers, encoding, separator, len(headers), skip + 1)

@@ -3,7 +3,6 @@ import gzip
 import pytest
 
 from core.errors import UserError
-from core.records import source
 from core.records.source import read_text_table
 
 CLEAN = 'id,text\n007,"Jane Roe, ""calm""\nat 37°C"\n1e5,None\n'
@@ -69,6 +68,6 @@ def test_a_refusal_names_the_cause_and_no_patient(tmp_path, name, content, messa
 
 
 def test_a_file_over_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr("core.limits.EXPORT_FILE_BYTES", 10)
     with pytest.raises(UserError, match="over the limit"):
         read(tmp_path / "a.csv", CLEAN)
