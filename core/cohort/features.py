@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..records.database import Connection, Records, literals
 from ..records.quality import Inventory
-from ..records.vocabulary import MEASURES
+from ..records.vocabulary import EXTUBATION_MEASURES
 from .criteria import MAX_CARRY_HOURS, Criteria
 from .diagnoses import CONDITIONS
 from .observations import NOTE_HOURS, OBSERVATIONS, UNREAD
@@ -28,7 +28,8 @@ _MEASURED = f"""
 WITH instants AS (
     SELECT moment, t, name, time, sum(value::DECIMAL(18, 6)) AS total, count(*) AS n
     FROM moments JOIN measurements USING (stay)
-    WHERE time < t AND (time >= t - INTERVAL {MAX_CARRY_HOURS} HOUR OR name IN ({literals(_BODY_SIZE)})
+    WHERE name IN ({literals(list(EXTUBATION_MEASURES))})
+        AND time < t AND (time >= t - INTERVAL {MAX_CARRY_HOURS} HOUR OR name IN ({literals(_BODY_SIZE)})
         OR (name IN ({literals(_SCREENED_SETTINGS)}) AND time >= imv_start))
     GROUP BY ALL
 )
@@ -163,7 +164,7 @@ def _spread(
 def _measured(connection: Connection, size: int) -> Columns:
     long = connection.execute(_MEASURED).df()
     value, latest, age = (
-        _spread(long, kind, tuple(MEASURES), size, np.nan) for kind in ("value", "latest", "age_hours")
+        _spread(long, kind, tuple(EXTUBATION_MEASURES), size, np.nan) for kind in ("value", "latest", "age_hours")
     )
     unreported = np.isnan(value["anion_gap"])
     for values in (value, latest):

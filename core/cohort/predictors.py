@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..records.vocabulary import MEASURES, Measure
+from ..records.vocabulary import EXTUBATION_MEASURES, MEASURES, Measure
 from ..resources import asset_table
 
 Group = Literal["B", "M", "N"]
@@ -23,7 +23,7 @@ class Predictor:
 
 MEASURED = (
     *("map", "heart_rate", "respiratory_rate", "spo2", "temp_c"),
-    *(name for name, measure in MEASURES.items() if measure.table == "labs"),
+    *(name for name, measure in EXTUBATION_MEASURES.items() if measure.table == "labs"),
     *("fio2_set", "flow_rate_set", "minute_vent_obs", "plateau_pressure_obs", "peak_inspiratory_pressure_obs"),
     *("auto_peep", "tidal_volume_obs"),
 )

@@ -26,7 +26,7 @@ QUALIFY row_number() OVER (PARTITION BY stay ORDER BY admission DESC, name, mrn,
 # Other systems' numbers look like ICD-9: any SNOMED CT code that starts with 428 would be heart failure.
 _IS_ICD = r"coalesce(regexp_matches(diagnosis_code_format, 'icd|^(9|10)'), true)"
 
-# `time` is when a code may first be used for a ventilated stay, and `own_bill` marks a code from that stay's own bill.
+# `time` is when a code may first be used for a stay, and `own_bill` marks a code from that stay's own bill.
 # An encounter diagnosis is often dated back to the admission, so it is treated as a billing code.
 DIAGNOSES = rf"""
 WITH coded AS (
@@ -45,7 +45,7 @@ SELECT DISTINCT stay, time, coalesce(billed_stay = stay, false) AS own_bill, upp
 FROM coded JOIN stays USING (patient_id)
 WHERE code <> '' AND {_IS_ICD}
     AND (billed_stay IS NULL OR billed_stay < stay OR (billed_stay = stay AND poa_present))
-    AND stay IN (SELECT stay FROM respiratory WHERE device IN ('imv', 't_piece'))
+    AND stay IN (FROM followed)
 """
 
 _THERAPY = r"(?i)resp(iratory)?[\W_]*(therap|care|tech|pract|physio)|(^|[\W_])(rt|rcp)($|[\W_])"
@@ -56,27 +56,47 @@ _IS_THERAPY_NOTE = f"""(
 
 # A revision stands from `known_from` until `known_until`; `time` is when the note was first written.
 # A later revision with no time of its own could have been written after any extubation, so it is left out.
-NOTES = f"""
+_REVISIONS = """
 WITH revisions AS (
-    SELECT DISTINCT stay, hospitalization_id, note_id, revision_id, creation_dttm, note_text AS text,
+    SELECT DISTINCT stay, hospitalization_id, note_id, revision_id, creation_dttm, note_type, note_text AS text,
         greatest(creation_dttm, revision_dttm) AS known_from
     FROM clinical_notes_facts JOIN clinical_notes_text USING (stay, hospitalization_id, note_id, revision_id)
-    WHERE {_IS_THERAPY_NOTE}
+    WHERE {wanted}
     QUALIFY revision_dttm IS NOT NULL OR rank() OVER (
         PARTITION BY hospitalization_id, note_id, creation_dttm
         ORDER BY try_cast(revision_id AS DOUBLE), revision_id) = 1
-), written AS (
-    SELECT stay, min(creation_dttm) OVER each_note AS time, known_from,
-        lead(known_from) OVER each_note AS known_until, text
-    FROM revisions
-    WINDOW each_note AS (
-        PARTITION BY hospitalization_id, note_id
-        ORDER BY known_from, try_cast(revision_id AS DOUBLE), revision_id, text)
-    UNION
-    SELECT stay, recorded_dttm, recorded_dttm, NULL, text FROM notes
 )
+SELECT stay, min(creation_dttm) OVER each_note AS time, known_from, lead(known_from) OVER each_note AS known_until,
+    text, note_type AS title
+FROM revisions
+WINDOW each_note AS (
+    PARTITION BY hospitalization_id, note_id ORDER BY known_from, try_cast(revision_id AS DOUBLE), revision_id, text)
+"""
+
+NOTES = f"""
 SELECT row_number() OVER (ORDER BY stay, time, known_from, text, known_until)::INT AS note, *
-FROM written WHERE stripped(text) <> ''
+FROM (
+    SELECT * EXCLUDE (title) FROM ({_REVISIONS.format(wanted=_IS_THERAPY_NOTE)})
+    UNION SELECT stay, recorded_dttm, recorded_dttm, NULL, text FROM notes)
+WHERE stripped(text) <> ''
+"""
+
+# Other notes and radiology reports serve the guideline audit, and never reach a note reader.
+DOCUMENTS = f"""
+FROM (
+    SELECT *, 'note' AS kind FROM ({_REVISIONS.format(wanted=f"NOT {_IS_THERAPY_NOTE} AND stay IN (FROM followed)")})
+    UNION
+    SELECT stay, radiology_report_dttm, radiology_report_dttm, NULL, radiology_report_text, radiology_order_name,
+        'radiology'
+    FROM raw_radiology JOIN stays USING (patient_id) SEMI JOIN followed USING (stay)
+    WHERE radiology_report_dttm >= admission - INTERVAL 24 HOUR AND coalesce(radiology_report_dttm <= discharge, true))
+WHERE stripped(text) <> ''
+"""
+
+PROCEDURES = """
+SELECT DISTINCT stay, procedure_billed_dttm AS time, upper(spelling(procedure_code)) AS code,
+    procedure_code_format AS system
+FROM patient_procedures SEMI JOIN followed USING (stay) WHERE procedure_billed_dttm IS NOT NULL AND code <> ''
 """
 
 
@@ -91,9 +111,8 @@ def count_context_problems(checks: Checks) -> None:
         others = f"raw_{table} WHERE NOT {_IS_ICD}"
         checks.count_by(table, others, "diagnosis_code_format", "not ICD codes", "Left out.", "warning")
     table = "clinical_notes_facts"
-    checks.count_by(
-        table, f"{table} WHERE NOT {_IS_THERAPY_NOTE}", "note_type", "not respiratory-therapy notes", "Left out."
-    )
+    others = f"{table} WHERE NOT {_IS_THERAPY_NOTE}"
+    checks.count_by(table, others, "note_type", "not respiratory-therapy notes", "Used by the guideline audit alone.")
     keys = "hospitalization_id, note_id, revision_id"
     textless = f"{table} ANTI JOIN clinical_notes_text USING ({keys}) WHERE {_IS_THERAPY_NOTE}"
     checks.count(table, textless, "no text in clinical_notes_text", "Left out.", "warning")

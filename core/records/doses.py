@@ -113,6 +113,16 @@ UNION ALL
 SELECT stay, drug_group, time, amount, per_kg, false, time FROM administrations WHERE NOT is_rate AND NOT stopped
 """
 
+_CLASSED = sorted({spelling(drug) for listed in asset_table("drug_classes").values() for drug in listed["drugs"]})
+DRUGS = f"""
+SELECT DISTINCT stay, admin_dttm AS time, med_category AS drug, infusion, med_route_category AS route,
+    coalesce({category("action", "mar_action_category")} IN ('stop', 'not_given') OR med_dose = 0
+        OR mar_action_group = 'notadministered', false) AS stopped
+FROM (SELECT *, true AS infusion FROM medication_admin_continuous
+    UNION ALL SELECT *, false FROM medication_admin_intermittent) SEMI JOIN followed USING (stay)
+WHERE med_category IN ({literals(_CLASSED)}) AND (infusion OR NOT stopped)
+"""
+
 
 def create_administrations(checks: Checks, doses: DoseTable) -> None:
     """Create `administrations`: each dose or rate of a listed drug, with a NULL `amount` if it has no equivalent."""

@@ -5,25 +5,35 @@ from pathlib import Path
 from . import context
 from .database import Records, connect, scalar
 from .dates import DateOrder
-from .doses import DOSES, create_administrations, dose_table
+from .doses import DOSES, DRUGS, create_administrations, dose_table
 from .export import Export
-from .measurements import TRIALS, create_measurements
+from .measurements import GASES, TRIALS, create_measurements
 from .quality import Checks, Inventory, TableFound
 from .schema import COLUMN_COSTS
 from .staging import stage
 from .stays import create_stays
 
-_VENTILATED = "SELECT DISTINCT stay FROM respiratory WHERE device IN ('imv', 't_piece')"
+# The stays whose charts are kept: those that had breathing support, and inpatients, who may come to need it.
+_FOLLOWED = """
+CREATE TABLE followed AS
+SELECT stay FROM respiratory WHERE device IN ('imv', 't_piece', 'nippv', 'hfnc')
+UNION SELECT stay FROM stays WHERE discharge IS NULL AND death IS NULL
+"""
 _STORED = {
     "stays": "SELECT * EXCLUDE (death_contradicted) FROM stays",
-    "respiratory": "SELECT stay, time, device, mode, tracheostomy, peep_set, pressure_support_set FROM respiratory",
-    "measurements": f"FROM measurements SEMI JOIN ({_VENTILATED}) USING (stay)",
+    "respiratory": """SELECT stay, time, device, mode, tracheostomy, peep_set, pressure_support_set, fio2_set, lpm_set
+        FROM respiratory""",
+    "measurements": "FROM measurements SEMI JOIN followed USING (stay)",
+    "gases": GASES,
     "trials": TRIALS,
     "doses": DOSES,
+    "drugs": DRUGS,
     "locations": context.LOCATIONS,
     "code_status": context.CODE_STATUS,
     "diagnoses": context.DIAGNOSES,
     "notes": context.NOTES,
+    "documents": context.DOCUMENTS,
+    "procedures": context.PROCEDURES,
     "roster": context.ROSTER,
 }
 
@@ -46,6 +56,7 @@ def ingest(
         rows = stage(checks, sources, date_order, records.folder)
         create_stays(checks)
         create_measurements(checks)
+        connection.execute(_FOLLOWED)
         create_administrations(checks, dose_table(doses))
         context.count_context_problems(checks)
         for table, query in _STORED.items():

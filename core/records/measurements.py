@@ -8,7 +8,7 @@ from .schema import VENTILATOR_COLUMNS
 from .staging import spelling
 from .vocabulary import MEASURES, category, count_unknown
 
-_UNUSED_VITALS = ("sbp", "dbp", "intracranialpressure", "pulsepressurevariation")
+_UNUSED_VITALS = ("intracranialpressure", "pulsepressurevariation")
 _TRIAL_CATEGORIES = ("sbtdeliverypassfail", "sbtdeliveryperformed")
 
 TRIALS = f"""
@@ -24,6 +24,14 @@ FROM (
 )
 WHERE passed OR (NOT passed AND assessment_category = 'sbtdeliverypassfail')
 GROUP BY ALL
+"""
+
+# The time of the draw tells one sample from another, and which FiO2 it was taken on.
+GASES = """
+SELECT DISTINCT stay, time, lab_collect_dttm AS collected, name, rounded(lab_value_numeric * factor) AS value
+FROM blood_labs SEMI JOIN followed USING (stay)
+WHERE name IN ('ph_arterial', 'pco2_arterial', 'po2_arterial', 'ph_venous', 'pco2_venous')
+    AND value BETWEEN low AND high
 """
 
 
@@ -47,7 +55,8 @@ def create_measurements(checks: Checks) -> None:
         FROM respiratory_support;
 
         CREATE TABLE blood_labs AS
-        SELECT stay, lab_result_dttm AS time, name, low, high, lab_value_numeric, reference_unit, factor
+        SELECT stay, lab_result_dttm AS time, lab_collect_dttm, name, low, high, lab_value_numeric, reference_unit,
+            factor
         FROM labs JOIN measure ON source = 'labs' AND written = lab_category
         LEFT JOIN (
             SELECT reference_unit, spelling(plain) AS spelt

@@ -31,6 +31,7 @@ VENTILATOR_COLUMNS = (
     "peak_inspiratory_pressure_obs",
     "tidal_volume_obs",
     "resp_rate_obs",
+    "lpm_set",
 )
 _CHARTED: dict[str, Kind] = {"hospitalization_id": "id", "recorded_dttm": "time"}
 _DOSE: dict[str, Kind] = {
@@ -89,7 +90,7 @@ TABLES = {
             "lab_category": "category",
             "lab_value_numeric": "number",
         },
-        {"reference_unit": "text", "lab_specimen_category": "category"},
+        {"reference_unit": "text", "lab_specimen_category": "category", "lab_collect_dttm": "time"},
         "No laboratory predictors, such as urea nitrogen and haemoglobin.",
     ),
     "adt": Table(
@@ -128,6 +129,16 @@ TABLES = {
         _NO_NOTES,
     ),
     "clinical_notes_text": Table(_REVISION | {"note_text": "text"}, {}, _NO_NOTES),
+    "radiology": Table(
+        {"patient_id": "id"},
+        {"radiology_report_dttm": "time", "radiology_report_text": "text", "radiology_order_name": "text"},
+        "The guideline audit sees no radiology reports, other than those among the notes.",
+    ),
+    "patient_procedures": Table(
+        {"hospitalization_id": "id"},
+        {"procedure_code": "text", "procedure_code_format": "category", "procedure_billed_dttm": "time"},
+        "The guideline audit knows of an operation only from a stay in a procedure area.",
+    ),
     "roster": Table(
         {"hospitalization_id": "id"},
         {"name": "text", "mrn": "text", "bed": "text"},

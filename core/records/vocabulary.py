@@ -1,6 +1,7 @@
 """CLIF's categories and measurements, under one name each whatever the version."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..resources import asset_table
 from .database import literal
@@ -26,11 +27,14 @@ class Measure:
         return f"{value * self.scale:z,.{self.decimals}f}{space}{self.unit}"
 
 
-MEASURES = {
-    name: Measure(table=table, **fields)
-    for table, measures in asset_table("measurements").items()
-    for name, fields in measures.items()
-}
+def _measures(tables: dict[str, Any]) -> dict[str, Measure]:
+    return {name: Measure(table=table, **fields) for table, listed in tables.items() for name, fields in listed.items()}
+
+
+_LISTED = dict(asset_table("measurements"))
+_SUPPORT_MEASURES = _measures(_LISTED.pop("support"))
+EXTUBATION_MEASURES = _measures(_LISTED)
+MEASURES = EXTUBATION_MEASURES | _SUPPORT_MEASURES
 
 
 def category(kind: str, column: str) -> str:
