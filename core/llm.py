@@ -9,7 +9,7 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -47,6 +47,7 @@ _MOST_BYTES_PER_TOKEN = 4.5
 _PADDING_WORDS = 100
 
 _Key = TypeVar("_Key")
+_Result = TypeVar("_Result")
 
 
 class EndpointError(Exception):
@@ -75,6 +76,10 @@ class Question:
     @property
     def messages(self) -> list[dict[str, str]]:
         return [{"role": "system", "content": self.instructions}, {"role": "user", "content": self.data}]
+
+
+Dialogue = Generator[Question, Answer, _Result]
+"""Asks at least one question, is sent each answer, and returns a result."""
 
 
 def as_data(tag: str, text: str) -> str:
@@ -163,21 +168,36 @@ class Client:
 
     def ask(self, questions: Iterable[tuple[_Key, Question]]) -> Iterator[tuple[_Key, Answer]]:
         """Each key with its answer, as they arrive. A question is drawn only when it can be sent."""
-        waiting = iter(questions)
-        in_flight: dict[Future[Answer], _Key] = {}
+        return self.converse((key, _one_turn(question)) for key, question in questions)
+
+    def converse(self, dialogues: Iterable[tuple[_Key, Dialogue[_Result]]]) -> Iterator[tuple[_Key, _Result]]:
+        """Each key with its dialogue's result, as they finish. A dialogue is drawn only when it can begin."""
+        waiting = iter(dialogues)
+        in_flight: dict[Future[Answer], tuple[_Key, Dialogue[_Result]]] = {}
         try:
             while True:
-                for key, question in islice(waiting, self._concurrency - len(in_flight)):
-                    in_flight[self._portal.start_task_soon(self._session.answer, question)] = key
+                for key, dialogue in islice(waiting, self._concurrency - len(in_flight)):
+                    in_flight[self._send(next(dialogue))] = key, dialogue
                 if not in_flight:
                     return
                 # Windows delivers Ctrl-C only between waits.
                 finished = wait(in_flight, timeout=0.5, return_when=FIRST_COMPLETED).done
                 for future in sorted(finished, key=lambda future: future.exception() is not None):
-                    yield in_flight.pop(future), future.result()
+                    key, dialogue = in_flight.pop(future)
+                    try:
+                        in_flight[self._send(dialogue.send(future.result()))] = key, dialogue
+                    except StopIteration as end:
+                        yield key, end.value
         finally:
             for future in in_flight:
                 future.cancel()
+
+    def _send(self, question: Question) -> Future[Answer]:
+        return self._portal.start_task_soon(self._session.answer, question)
+
+
+def _one_turn(question: Question) -> Dialogue[Answer]:
+    return (yield question)
 
 
 @contextmanager

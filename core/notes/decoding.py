@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -11,9 +12,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 from transformers.cache_utils import DynamicLayer
 
 from ..errors import UserError
-from ..llm import Question
-from .evidence import Claims
-from .grammar import Writer
+from ..llm import TOO_LONG, Answer, Failure, Question
+from .grammar import JsonGrammar, Writer
 
 _DATA_MARK = "{data}"
 
@@ -25,14 +25,14 @@ class _Row:
     writer: Writer
     unseen: list[int]
     allowed: list[int] = field(default_factory=list)
-    claims: Claims | None = None
+    result: Any = None
 
     def advance(self, choice: int | None = None) -> None:
         try:
             written, self.allowed = next(self.writer) if choice is None else self.writer.send(choice)
             self.unseen = self.unseen + written
         except StopIteration as end:
-            self.claims = end.value
+            self.result = end.value
 
 
 class LocalModel:
@@ -80,7 +80,7 @@ class LocalModel:
             self._frames[instructions] = prefix, self.encode(after, trusted=True)
         return self._frames[instructions]
 
-    def answer(self, instructions: str, data: Sequence[list[int]], writers: Sequence[Writer]) -> list[Claims]:
+    def answer(self, instructions: str, data: Sequence[list[int]], writers: Sequence[Writer]) -> list[Any]:
         """What each writer returns when the model makes its choices, given the same instructions and its own data."""
         rows = [
             _Row(writer, tokens + self.frame(instructions)[1]) for tokens, writer in zip(data, writers, strict=True)
@@ -92,7 +92,24 @@ class LocalModel:
                 self._decode(instructions, rows)
         except torch.OutOfMemoryError:
             raise UserError(f"The GPU ran out of memory for {self._name}. Choose a smaller model.") from None
-        return [row.claims or {} for row in rows]
+        return [row.result for row in rows]
+
+    def reply(self, question: Question) -> Answer:
+        data = self.encode(question.data)
+        if sum(map(len, [*self.frame(question.instructions), data])) + question.max_tokens > self._longest_prompt:
+            return Failure(TOO_LONG)
+        return self.answer(question.instructions, [data], [self._json.write(question.schema)])[0]
+
+    @property
+    def _longest_prompt(self) -> int:
+        """A model's whole context can be more than memory holds."""
+        return min(self.context_tokens, self.batch_tokens or self.context_tokens)
+
+    @cached_property
+    def _json(self) -> JsonGrammar:
+        ordinary = sorted(set(range(len(self._tokenizer))) - set(self._tokenizer.added_tokens_decoder))
+        texts = self._tokenizer.batch_decode([[token] for token in ordinary])
+        return JsonGrammar(self.encode, self._tokenizer.decode, dict(zip(ordinary, texts, strict=True)))
 
     def _decode(self, instructions: str, rows: list[_Row]) -> None:
         prefix = self.frame(instructions)[0]
@@ -117,9 +134,9 @@ class LocalModel:
             ).logits[:, -1]
             for row, scores in zip(rows, logits, strict=True):
                 row.unseen = row.unseen[width:]
-                if not row.unseen and row.claims is None:
+                if not row.unseen and row.result is None:
                     row.advance(row.allowed[int(scores[row.allowed].argmax())])
-            unfinished = [index for index, row in enumerate(rows) if row.claims is None]
+            unfinished = [index for index, row in enumerate(rows) if row.result is None]
             if not unfinished:
                 return
             if len(unfinished) < len(rows):

@@ -1,24 +1,26 @@
-"""The token sequences that a local model may write: valid replies, with quotes that are in the note."""
+"""The token sequences that a local model may write: JSON of a given form, or findings with quotes from the note."""
 
 import json
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
-from .evidence import Claims, has_words
+from .evidence import has_words
 from .schema import FINDINGS
 
 MAX_QUOTE_TOKENS = 24
+MAX_TEXT_TOKENS = 120
 
 Encode = Callable[[str], list[int]]
 Step = tuple[list[int], list[int]]
 """The tokens written since the last choice, and those that the model may choose between next."""
-Writer = Generator[Step, int, Claims]
+Writer = Generator[Step, int, Any]
 """Is sent the model's choice at each step."""
 _Trie: TypeAlias = "dict[int, _Trie | str]"
 
 _PIECE = re.compile(r" ?(?:[^\W_]+|\S)")
+_ESCAPED = re.compile(r"[\\\x00-\x1f]")
 _OPEN_CLAIM = ' {"quote": "'
 _AFTER_QUOTE = '", "value": "'
 
@@ -36,23 +38,16 @@ class ReplyGrammar:
         for position, name in enumerate(findings):
             written += self._encode(f'{" " if position else "{"}"{name}":')
             openings = [" null,", _OPEN_CLAIM] if self._quotes else [" null,"]
-            if (yield from _choose(self._options(openings), written)) != _OPEN_CLAIM:
+            if (yield from _choose(_options(openings, self._encode), written)) != _OPEN_CLAIM:
                 continue
             quote = yield from _choose(self._quotes, written)
             written += self._encode(_AFTER_QUOTE)[1:]
-            value = yield from _choose(self._options(FINDINGS[name].values), written)
+            value = yield from _choose(_options(FINDINGS[name].values, self._encode), written)
             written += self._encode('"},')
             claims[name] = {"quote": quote, "value": value}
             if name.endswith("_presence") and value == "no":
                 break
         return claims
-
-    def _options(self, options: list[str] | tuple[str, ...]) -> _Trie:
-        root: _Trie = {}
-        for option in options:
-            *path, last = self._encode(option)
-            _descend(root, path)[last] = option
-        return root
 
     def _quote_trie(self, pieces: list[str]) -> _Trie:
         """Every short run of whole words and punctuation marks, each ending in the token that closes a quote."""
@@ -72,6 +67,51 @@ class ReplyGrammar:
                     node, path = _descend(node, path), []
                     node[closing] = quote.lstrip()
         return root
+
+
+class JsonGrammar:
+    """Writes JSON to a schema of objects, choices, booleans and text. `texts` is each ordinary token, decoded."""
+
+    def __init__(self, encode: Encode, decode: Callable[[list[int]], str], texts: dict[int, str]) -> None:
+        self._encode, self._decode, self._texts = cache(encode), decode, texts
+        self._in_string = [token for token, text in texts.items() if text and not _ESCAPED.search(text.split('"')[0])]
+
+    def write(self, schema: dict[str, Any], written: list[int] | None = None) -> Writer:
+        written = [] if written is None else written
+        if schema["type"] == "object":
+            values = {}
+            for position, (name, part) in enumerate(schema["properties"].items()):
+                written += self._encode(f'{", " if position else "{"}"{name}":')
+                values[name] = yield from self.write(part, written)
+            written += self._encode("}")
+            return values
+        if choices := [True, False] if schema["type"] == "boolean" else schema.get("enum"):
+            spellings = [f" {json.dumps(choice)}" for choice in choices]
+            return json.loads((yield from _choose(_options(spellings, self._encode), written)))
+        return (yield from self._text(written))
+
+    def _text(self, written: list[int]) -> Generator[Step, int, str]:
+        written += self._encode(' "')
+        tokens: list[int] = []
+        ending = "…"
+        while len(tokens) < MAX_TEXT_TOKENS:
+            token = yield written.copy(), self._in_string
+            written.clear()
+            if '"' in self._texts[token]:
+                ending = self._texts[token].split('"')[0]
+                break
+            tokens.append(token)
+            written.append(token)
+        written += self._encode(f'{ending}"')
+        return self._decode(tokens) + ending
+
+
+def _options(options: Sequence[str], encode: Encode) -> _Trie:
+    root: _Trie = {}
+    for option in options:
+        *path, last = encode(option)
+        _descend(root, path)[last] = option
+    return root
 
 
 def _descend(node: Any, path: list[int]) -> _Trie:
