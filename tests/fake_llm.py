@@ -135,3 +135,24 @@ def fake_server(respond: Respond | None = None, models: tuple[str, ...] = ("fake
             for connection in server.connections:
                 with suppress(OSError):
                     connection.shutdown(socket.SHUT_RDWR)
+
+
+def gives_opinion(
+    niv: str = "Yes",
+    hfnc: str = "No",
+    overall: str = "NIV",
+    quote: str = "",
+    explanation: str = "Because.",
+    guideline: str = "NIV-1b",
+    insufficient_data: bool = False,
+) -> Respond:
+    """A model that gives this opinion of every chart, and this explanation of every comparison."""
+    mode = {"quote": quote, "guideline": guideline, "explanation": explanation, "confidence": "high"}
+    fields = {
+        "niv_recommended": mode | {"recommendation": niv},
+        "hfnc_recommended": mode | {"recommendation": hfnc},
+        "insufficient_data": insufficient_data,
+        "overall": overall,
+        "explanation": explanation,
+    }
+    return lambda request: completion({name: fields.get(name) for name in request.fields})

@@ -1,0 +1,72 @@
+"""A patient as the guidelines see one."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Strict
+from pydantic_core import PydanticCustomError
+
+from .catalogue import TAGS
+
+Advice = Literal["NIV", "HFNC", "indifferent"]
+LIMITS = {
+    "ph": (6.5, 8),
+    "paco2": (10, 250),
+    "pao2": (20, 700),
+    "fio2": (0.21, 1),
+    "spo2": (30, 100),
+    "respiratory_rate": (0, 80),
+    "gcs": (3, 15),
+    "sbp": (30, 300),
+    "age": (18, 120),
+}
+
+
+def _known(tag: str) -> str:
+    if tag not in TAGS:
+        raise PydanticCustomError("unknown_tag", "{tag} is not a known tag", {"tag": ascii(tag[:40])})
+    return tag
+
+
+def _within(name: str) -> Any:
+    low, high = LIMITS[name]
+    return Field(default=None, ge=low, le=high)
+
+
+Tags = Annotated[frozenset[Annotated[str, AfterValidator(_known)]], Strict(False)]
+
+
+class Case(BaseModel):
+    """None is unknown. Gases are arterial, and pressures in mmHg.
+
+    `conditions` is complete: a tag left out of it is false. `unconfirmed` names those that nobody has checked.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False, protected_namespaces=())
+
+    id: str = Field(min_length=1)
+    model_recommendation: Advice | None = None
+    conditions: Tags | None = None
+    unconfirmed: Tags | None = None
+    note: str | None = None
+    ph: float | None = _within("ph")
+    paco2: float | None = _within("paco2")
+    pao2: float | None = _within("pao2")
+    fio2: float | None = _within("fio2")
+    spo2: float | None = _within("spo2")
+    respiratory_rate: float | None = _within("respiratory_rate")
+    gcs: float | None = _within("gcs")
+    sbp: float | None = _within("sbp")
+    age: float | None = _within("age")
+
+    @property
+    def values(self) -> dict[str, float | None]:
+        """Each number, and the two ratios."""
+        ratios = {"pf_ratio": self.pao2, "sf_ratio": self.spo2}
+        return {name: getattr(self, name) for name in LIMITS} | {
+            name: round(value / self.fio2, 6) if value and self.fio2 else None for name, value in ratios.items()
+        }
+
+    @property
+    def open_questions(self) -> frozenset[str]:
+        """A tag that is both listed and unconfirmed counts as present, so that no contraindication is lost."""
+        return (self.unconfirmed or frozenset()) - (self.conditions or frozenset())

@@ -1,0 +1,81 @@
+"""The guidelines' recommendations, and the conditions and values that a case can have."""
+
+from dataclasses import dataclass
+
+from ..resources import asset_table
+
+TABLES = asset_table("guidelines")
+UNREVIEWED = "The order of the rules and the contraindications have had no clinician's review."
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """`strength` and `certainty` are None where none was made. `unchecked` is the part not checked in its source."""
+
+    id: str
+    guideline: str
+    citation: str
+    situation: str
+    direction: str
+    strength: str | None = None
+    certainty: str | None = None
+    unchecked: str | None = None
+
+    @property
+    def grade(self) -> str:
+        return f"{self.strength}, {self.certainty} certainty" if self.strength else "ungraded"
+
+
+@dataclass(frozen=True)
+class Condition:
+    """It is a contraindication if it has `effects`. `when` is the criterion of one that a value raises."""
+
+    label: str
+    effects: tuple[str, ...] = ()
+    when: str | None = None
+
+
+@dataclass(frozen=True)
+class Quantity:
+    label: str
+    unit: str = ""
+
+
+def _recommendation(name: str, source: str, **fields: str) -> Recommendation:
+    return Recommendation(name, TABLES["sources"][source]["name"], TABLES["sources"][source]["citation"], **fields)
+
+
+def _conditions(table: str) -> dict[str, Condition]:
+    return {
+        name: Condition(row["label"], tuple(row.get("effects", ())), row.get("when"))
+        for name, row in TABLES[table].items()
+    }
+
+
+RECOMMENDATIONS = {name: _recommendation(name, **row) for name, row in TABLES["recommendations"].items()}
+TAGS, FLAGS = _conditions("tags"), _conditions("flags")
+CONDITIONS = TAGS | FLAGS
+EFFECTS = {
+    "stop": "rules out both modes",
+    "blocks_niv": "rules out NIV",
+    "blocks_hfnc": "rules out HFNC",
+    "niv_caution": "calls for caution with NIV",
+    "danger": "leaves the choice to a clinician",
+}
+QUANTITIES = {
+    "ph": Quantity("pH"),
+    "paco2": Quantity("PaCO2", " mmHg"),
+    "pao2": Quantity("PaO2", " mmHg"),
+    "fio2": Quantity("FiO2"),
+    "spo2": Quantity("SpO2", "%"),
+    "pf_ratio": Quantity("PaO2/FiO2", " mmHg"),
+    "sf_ratio": Quantity("SpO2/FiO2"),
+    "respiratory_rate": Quantity("Respiratory rate", "/min"),
+    "gcs": Quantity("GCS"),
+    "sbp": Quantity("Systolic pressure", " mmHg"),
+    "age": Quantity("Age", " years"),
+}
+
+
+def say_value(name: str, value: float) -> str:
+    return f"{QUANTITIES[name].label} {value:.4g}{QUANTITIES[name].unit}"
