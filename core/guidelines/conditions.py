@@ -1,0 +1,165 @@
+"""What the records can tell of the conditions that the guidelines ask about. Mostly they cannot, and say so."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cache
+from typing import NamedTuple
+
+from ..resources import asset_table
+from .measured import Charted, OxygenRow, Value
+
+QUESTIONS = asset_table("guideline_questions")
+EXTUBATION_HOURS, SURGERY_HOURS, INFUSION_HOURS = 48, 168, 24
+
+_THEATRE = re.compile(r"operat|theat(re|er)|\bor\b|pacu|surg", re.IGNORECASE)
+_ANAESTHETIC = timedelta(hours=2)
+_AGITATED_RASS, _RASS_HOURS, _NIV_PAUSE_HOURS, _LOW_SBP = 2, 6, 24, 90
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`holds` is None while it is unconfirmed, and `source` is then a hint, if there is one."""
+
+    holds: bool | None = None
+    source: str = ""
+    time: datetime | None = None
+    answered_by: str | None = None
+
+
+class Code(NamedTuple):
+    time: datetime
+    code: str
+    version: int
+
+
+class Spell(NamedTuple):
+    """`until` is None unless it had ended by the time in question."""
+
+    time: datetime
+    until: datetime | None
+    unit: str | None = None
+
+
+@dataclass(frozen=True)
+class Course:
+    """A stay as it was known before `time`. Rows are oldest first; `procedures` are spells in a procedure area."""
+
+    time: datetime
+    admission: datetime
+    codes: Sequence[Code]
+    ventilation: Sequence[Spell]
+    procedures: Sequence[Spell]
+    vitals: Sequence[Charted]
+    oxygen: Sequence[OxygenRow]
+    vasopressor_charted: datetime | None
+    charts_infusions: bool
+    code_status: tuple[datetime, str] | None
+
+    @property
+    def ventilated(self) -> bool:
+        return bool(self.ventilation) and self.ventilation[-1].until is None
+
+    def within(self, hours: float, time: datetime) -> bool:
+        return self.time - time <= timedelta(hours=hours)
+
+
+def recorded_findings(course: Course, values: Mapping[str, Value]) -> dict[str, Finding]:
+    """Only the conditions that the records settle or hint at. A missing code is no evidence against a disease."""
+    found = _coded(course) | _extubation(course)
+    others = {
+        "postoperative": _surgery(course),
+        "shock": _shock(course, values.get("sbp")),
+        "agitation": _agitation(course),
+        "niv_break": _niv_pause(course),
+    }
+    if course.code_status and course.code_status[1] == "Comfort care":
+        others["palliative_dyspnea"] = Finding(None, "The code status is comfort care", course.code_status[0])
+    return found | {tag: finding for tag, finding in others.items() if finding}
+
+
+def with_consequences(findings: Mapping[str, Finding]) -> dict[str, Finding]:
+    """Every condition, in the order of asking. One that cannot hold without another is false when that is."""
+    whole = {tag: findings.get(tag, _UNKNOWN) for tag in QUESTIONS}
+    for tag, question in QUESTIONS.items():
+        if "needs" in question and whole[tag].holds is None and whole[question["needs"]].holds is False:
+            whole[tag] = replace(whole[question["needs"]], answered_by=None, source="Follows from another finding")
+    return whole
+
+
+_UNKNOWN = Finding()
+
+
+@cache
+def _meanings(code: str, version: int) -> list[tuple[str, str]]:
+    return [
+        (tag, kind)
+        for tag, question in QUESTIONS.items()
+        for kind in ("hint", "history")
+        if kind in question and re.match(question[kind][f"icd{version}"], code)
+    ]
+
+
+def _coded(course: Course) -> dict[str, Finding]:
+    hints, history = {}, {}
+    for time, code, version in course.codes:
+        for tag, kind in _meanings(code, version):
+            if kind == "history":
+                history[tag] = Finding(True, f"Diagnosis {code}, ICD-{version}", time)
+            elif time >= course.admission or "history" in QUESTIONS[tag]:
+                hints[tag] = Finding(None, f"Diagnosis {code} (ICD-{version}) is listed", time)
+    return hints | history
+
+
+def _extubation(course: Course) -> dict[str, Finding]:
+    """A patient who is still ventilated is judged as if extubated now."""
+    if course.ventilated:
+        return {
+            "recent_extubation": Finding(True, "Still ventilated: judged as if extubated now"),
+            "post_extubation_failure": Finding(False, "Not yet extubated"),
+        }
+    last = course.ventilation[-1].until if course.ventilation else None
+    extubation = Finding(False, "No ventilation is charted in this stay")
+    if last:
+        extubation = Finding(course.within(EXTUBATION_HOURS, last), "Came off the ventilator", last)
+    return {"recent_extubation": extubation, "weaning_hypercapnic": Finding(False, "Not on the ventilator")}
+
+
+def _surgery(course: Course) -> Finding | None:
+    """A procedure area may be for endoscopy or a catheter, so it takes a theatre's name or an intubation there."""
+    hint = None
+    for began, ended, unit in reversed(course.procedures):
+        if not course.within(SURGERY_HOURS, ended or course.time):
+            continue
+        last = (ended or course.time) + _ANAESTHETIC
+        if _THEATRE.search(unit or ""):
+            return Finding(True, "Was in an operating area", ended or began)
+        if any(began <= spell.time <= last for spell in course.ventilation):
+            return Finding(True, "Ventilation began in a procedure area", ended or began)
+        hint = hint or Finding(None, "Was in a procedure area", ended or began)
+    return hint
+
+
+def _shock(course: Course, sbp: Value | None) -> Finding | None:
+    if course.vasopressor_charted:
+        if course.within(INFUSION_HOURS, course.vasopressor_charted):
+            return Finding(True, "A vasopressor is running", course.vasopressor_charted)
+        return Finding(None, "A vasopressor was last charted, with no stop since", course.vasopressor_charted)
+    if course.charts_infusions and sbp and not sbp.left_out and sbp.value >= _LOW_SBP:
+        return Finding(False, f"No vasopressor, and systolic pressure {sbp.value:.0f} mmHg", sbp.time)
+    return None
+
+
+def _agitation(course: Course) -> Finding | None:
+    rass = next((row for row in reversed(course.vitals) if row.name == "rass"), None)
+    if rass and rass.value >= _AGITATED_RASS and course.within(_RASS_HOURS, rass.time):
+        return Finding(None, f"RASS was {rass.value:+.0f}", rass.time)
+    return None
+
+
+def _niv_pause(course: Course) -> Finding:
+    last = next((row.time for row in reversed(course.oxygen) if row.device == "nippv"), None)
+    if last and course.within(_NIV_PAUSE_HOURS, last) and not course.ventilated:
+        return Finding(None, "NIV was charted", last)
+    return Finding(False, "No spell of NIV to pause")

@@ -1,0 +1,116 @@
+"""A patient's case at a time, from what the records knew before it. One patient and a cohort take the same path."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import pandas as pd
+
+from ..cohort.dataset import Dataset
+from ..records.database import Connection, literals
+from .conditions import Code, Course, Finding, Spell, recorded_findings
+from .measured import GAS_HOURS, OXYGEN_HOURS, VITAL_HOURS, Charted, OxygenRow, Value, chosen_values
+
+LOOK_BACK_HOURS = 48
+ADULT_AGE = 18
+
+_BATCH = 2000
+_TABLES = ("stays", "gases", "measurements", "respiratory", "runs", "locations", "diagnoses", "doses", "code_status")
+_RECENT = f"time < t AND time >= t - INTERVAL {LOOK_BACK_HOURS} HOUR"
+_ENDED = "CASE WHEN until < t THEN until END"
+_QUERIES = {
+    # A draw that is dated after its own result is a slip of the clock.
+    "gases": f"""SELECT moment, least(collected, time) AS drawn, name::VARCHAR, value
+        FROM moments JOIN gases USING (stay) WHERE {_RECENT} ORDER BY moment, drawn, time, name, value""",
+    "vitals": f"""SELECT moment, time, name::VARCHAR, round(avg(value), 6) FROM moments JOIN measurements USING (stay)
+        WHERE {_RECENT} AND name IN ({literals([*VITAL_HOURS, "rass"])}) GROUP BY moment, name, time
+        QUALIFY time = max(time) OVER (PARTITION BY moment, name) ORDER BY moment, time, name""",
+    # Of rows at one instant, the ventilator's is taken as the last, as it is for spells of ventilation.
+    "oxygen": f"""SELECT moment, time, device::VARCHAR, fio2_set, lpm_set FROM moments JOIN respiratory USING (stay)
+        WHERE time < t AND time >= t - INTERVAL {GAS_HOURS + OXYGEN_HOURS} HOUR
+        ORDER BY moment, time, device IN ('imv', 't_piece') NULLS LAST, device, fio2_set, lpm_set""",
+    "ventilation": f"SELECT moment, time, {_ENDED} FROM moments JOIN runs USING (stay) WHERE time < t ORDER BY ALL",
+    "procedures": f"""SELECT moment, time, {_ENDED}, unit FROM moments JOIN (
+            SELECT * REPLACE (coalesce(until, lead(time) OVER (PARTITION BY stay ORDER BY time)) AS until)
+            FROM locations) USING (stay)
+        WHERE time < t AND category = 'procedural' ORDER BY ALL""",
+    "codes": """SELECT moment, time, code, version FROM moments JOIN diagnoses USING (stay)
+        WHERE time < t AND NOT own_bill ORDER BY ALL""",
+    "vasopressors": """SELECT moment, max(time) FROM moments JOIN doses USING (stay)
+        WHERE drug_group = 'vasopressor' AND is_rate AND time < t AND coalesce(until >= t, true) GROUP BY moment""",
+    "wishes": """SELECT moment, max(time), arg_max(status, (time, limited, status))::VARCHAR
+        FROM moments JOIN code_status USING (stay) WHERE time < t GROUP BY moment""",
+    "tracheostomy": """SELECT DISTINCT moment FROM moments JOIN respiratory USING (stay)
+        WHERE time < t AND (tracheostomy OR device = 'trach_collar')""",
+    "stays": "SELECT moment, stay, t, hospitalization_id, admission, age FROM moments JOIN stays USING (stay)",
+}
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """`findings` are the conditions that the records settle or hint at, and `cautions` what the rules overlook."""
+
+    stay: int
+    time: datetime
+    hospitalization_id: str
+    values: dict[str, Value]
+    findings: dict[str, Finding]
+    cautions: list[str]
+    is_child: bool
+
+
+def recorded_cases(dataset: Dataset, moments: pd.DataFrame) -> Iterator[Recorded]:
+    """One for each row of `moments` (`stay, time`), in order."""
+    first_infusion = dataset.manifest.inventory.first_infusion
+    for start in range(0, len(moments), _BATCH):
+        batch = moments.iloc[start : start + _BATCH]
+        with open_at(dataset, batch, *_TABLES) as connection:
+            rows = {name: by_moment(connection, query) for name, query in _QUERIES.items()}
+        for moment in range(len(batch)):
+            yield _recorded({name: found[moment] for name, found in rows.items()}, first_infusion)
+
+
+def by_moment(connection: Connection, query: str) -> dict[int, list[Sequence[Any]]]:
+    """A query's rows, under their first column."""
+    rows: dict[int, list[Sequence[Any]]] = defaultdict(list)
+    for row in connection.execute(query).fetchall():
+        rows[row[0]].append(row[1:])
+    return rows
+
+
+@contextmanager
+def open_at(dataset: Dataset, moments: pd.DataFrame, *tables: str) -> Iterator[Connection]:
+    """These tables, and `moments` with the columns `moment` (the row's position), `stay` and `t`."""
+    keys = pd.DataFrame({"moment": range(len(moments)), "stay": moments["stay"].array, "t": moments["time"].array})
+    with dataset.records.open(*tables, stays=keys["stay"].unique().tolist()) as connection:
+        connection.register("moments", keys.astype({"t": "datetime64[us]"}))
+        yield connection
+
+
+def _recorded(rows: dict[str, list[Sequence[Any]]], first_infusion: datetime | None) -> Recorded:
+    [(stay, time, hospitalization_id, admission, age)] = rows["stays"]
+    course = Course(
+        time,
+        admission,
+        codes=[Code(*row) for row in rows["codes"]],
+        ventilation=[Spell(*row) for row in rows["ventilation"]],
+        procedures=[Spell(*row) for row in rows["procedures"]],
+        vitals=[Charted(*row) for row in rows["vitals"]],
+        oxygen=[OxygenRow(*row) for row in rows["oxygen"]],
+        vasopressor_charted=next((charted for (charted,) in rows["vasopressors"]), None),
+        charts_infusions=first_infusion is not None and first_infusion < time,
+        code_status=next(((since, status) for since, status in rows["wishes"]), None),
+    )
+    values = chosen_values(time, [Charted(*row) for row in rows["gases"]], course.vitals, course.oxygen)
+    if age is not None:
+        values["age"] = Value(float(age), admission, "Admission record")
+    is_child = age is not None and age < ADULT_AGE
+    cautions = ["The guidelines are for adults, so the rules give no verdict."] * is_child
+    if rows["tracheostomy"]:
+        cautions.append("A tracheostomy is charted. The guidelines are about masks and nasal cannulas.")
+    if course.code_status and course.code_status[1] in ("DNI", "DNR/DNI", "Comfort care"):
+        cautions.append(f"The code status is {course.code_status[1]}, which the rules do not weigh.")
+    return Recorded(stay, time, hospitalization_id, values, recorded_findings(course, values), cautions, is_child)
