@@ -1,6 +1,5 @@
 """Clinicians' answers to what the records cannot tell. None is ever changed: a later one takes its place."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -56,17 +55,21 @@ class Answers:
         with transaction(self.path, _SCHEMA) as connection:
             connection.executemany("INSERT INTO answers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)
 
-    def of(self, hospitalization_ids: Sequence[str]) -> dict[str, list[Answer]]:
-        """Each stay's answers, in the order that they were entered."""
-        found = defaultdict(list)
+    def of(self, hospitalization_id: str) -> list[Answer]:
+        """In the order that they were entered."""
+        return self._read("WHERE hospitalization_id = ?", hospitalization_id).get(hospitalization_id, [])
+
+    def all(self) -> dict[str, list[Answer]]:
+        """By hospitalization id."""
+        return self._read("")
+
+    def _read(self, where: str, *parameters: str) -> dict[str, list[Answer]]:
+        query = f"SELECT hospitalization_id, time, tag, reply, records_said, author FROM answers {where} ORDER BY id"
+        found: dict[str, list[Answer]] = {}
         with transaction(self.path, _SCHEMA) as connection:
-            for name in set(hospitalization_ids):
-                for time, tag, reply, said, author in connection.execute(
-                    "SELECT time, tag, reply, records_said, author FROM answers WHERE hospitalization_id = ? ORDER BY id",
-                    [name],
-                ):
-                    records_said = None if said is None else bool(said)
-                    found[name].append(Answer(datetime.fromisoformat(time), tag, reply, records_said, author))
+            for name, time, tag, reply, said, author in connection.execute(query, parameters):
+                answer = Answer(datetime.fromisoformat(time), tag, reply, None if said is None else bool(said), author)
+                found.setdefault(name, []).append(answer)
         return found
 
 

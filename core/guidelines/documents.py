@@ -1,0 +1,66 @@
+"""The last 48 h of a patient's values, notes and radiology reports, as a language model is shown them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import Any
+
+import pandas as pd
+
+from ..cohort.dataset import Dataset
+from ..records.vocabulary import MEASURES
+from .chart import CHART_HOURS, Document
+from .measured import DEVICES
+from .patient import Patient
+from .recorded import by_moment, open_at
+
+_BATCH = 200
+_STEP_HOURS = 6
+_RECENT = f"time < t AND time >= t - INTERVAL {CHART_HOURS} HOUR"
+
+# Hourly rows would crowd out the notes, so each measure keeps its last value in every few hours, and its range.
+_SERIES = f"""
+SELECT moment, name::VARCHAR AS measure, min(hours(time, t)) AS ago, arg_max(value, (time, value)), min(value), max(value)
+FROM moments JOIN measurements USING (stay) WHERE {_RECENT}
+GROUP BY moment, measure, floor(hours(time, t) / {_STEP_HOURS}) ORDER BY moment, measure, ago DESC
+"""
+_DEVICES = f"""
+SELECT moment, hours(time, t) AS ago, device::VARCHAR FROM moments JOIN respiratory USING (stay)
+WHERE {_RECENT} AND device IS NOT NULL
+QUALIFY device IS DISTINCT FROM lag(device) OVER (PARTITION BY moment ORDER BY time, device) ORDER BY moment, time, device
+"""
+_TEXTS = f"""
+SELECT moment, kind, title, text, hours(time, t) AS ago
+FROM moments JOIN (FROM documents UNION ALL BY NAME SELECT *, 'therapy' AS kind FROM notes) USING (stay)
+WHERE {_RECENT} AND known_from < t AND coalesce(t <= known_until, true) ORDER BY moment, ago DESC, kind, title, text
+"""
+_KINDS = {"note": "Clinical note", "radiology": "Radiology report", "therapy": "Respiratory-therapy note"}
+
+
+def with_documents(dataset: Dataset, patients: Iterable[Patient]) -> Iterator[tuple[Patient, list[Document]]]:
+    """Only what was known before each patient's time, and each note as it stood then."""
+    waiting = iter(patients)
+    while batch := list(islice(waiting, _BATCH)):
+        moments = pd.DataFrame([(each.recorded.stay, each.recorded.time) for each in batch], columns=["stay", "time"])
+        with open_at(dataset, moments, "measurements", "respiratory", "documents", "notes") as connection:
+            series, devices, texts = (by_moment(connection, query) for query in (_SERIES, _DEVICES, _TEXTS))
+        for moment, patient in enumerate(batch):
+            notes = [
+                Document(_KINDS[kind], f"{title}\n{text}" if title else text, ago)
+                for kind, title, text, ago in texts[moment]
+            ]
+            yield patient, [_table(series[moment], devices[moment]), *notes]
+
+
+def _table(series: Sequence[Sequence[Any]], devices: Sequence[Sequence[Any]]) -> Document:
+    lines = []
+    if devices:
+        changes = (f"{DEVICES.get(device, 'another device')} from {ago:.1f} h ago" for ago, device in devices)
+        lines.append(f"Oxygen and support: {'; '.join(changes)}.")
+    for name, grouped in groupby(series, itemgetter(0)):
+        measure, rows = MEASURES[name], list(grouped)
+        points = "; ".join(f"{measure.amount(value)} {ago:.0f} h ago" for _, ago, value, _, _ in rows)
+        low, high = min(row[3] for row in rows), max(row[4] for row in rows)
+        unseen = not {low, high} <= {row[2] for row in rows}
+        lines.append(f"{measure.label}: {points}{f' (range {measure.amount(low)} to {measure.amount(high)})' * unseen}.")
+    return Document(f"Charted values of the last {CHART_HOURS} h", "\n".join(lines))

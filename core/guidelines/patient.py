@@ -1,0 +1,99 @@
+"""One patient at one time: the records, clinicians' answers and the rules, put together."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pandas as pd
+
+from ..cohort.dataset import Dataset
+from .answers import Answer, Answers, answered
+from .case import LIMITS, Case
+from .catalogue import QUANTITIES, TAGS
+from .conditions import Finding, with_consequences
+from .engine import Ruling, audit
+from .measured import FROM_FLOW, VENOUS, Value
+from .recorded import Recorded, recorded_cases
+
+_RATIOS = {"pf_ratio": ("pao2", "fio2"), "sf_ratio": ("spo2", "fio2")}
+_ESTIMATES = {
+    VENOUS: "It rests on a venous gas: confirm with an arterial one.",
+    FROM_FLOW: "It rests on an FiO2 estimated from flow.",
+}
+
+
+@dataclass(frozen=True)
+class Patient:
+    """`findings` has every condition, in the order of asking."""
+
+    recorded: Recorded
+    findings: dict[str, Finding]
+
+    @classmethod
+    def of(cls, recorded: Recorded, answers: Sequence[Answer] = ()) -> "Patient":
+        return cls(recorded, with_consequences(answered(recorded.findings, answers, recorded.time)))
+
+    @cached_property
+    def values(self) -> dict[str, Value]:
+        """Those that the rules are given."""
+        charted = self.recorded.values
+        return {name: charted[name] for name in LIMITS if name in charted and not charted[name].left_out}
+
+    @cached_property
+    def case(self) -> Case:
+        """A value beyond the rules' limits is as grave as one at the limit, so it is not dropped."""
+        numbers = {name: float(min(max(each.value, LIMITS[name][0]), LIMITS[name][1])) for name, each in self.values.items()}
+        present = frozenset(tag for tag, finding in self.findings.items() if finding.holds)
+        unconfirmed = frozenset(tag for tag, finding in self.findings.items() if finding.holds is None)
+        return Case.model_validate({"id": "patient", "conditions": present, "unconfirmed": unconfirmed, **numbers})
+
+    @cached_property
+    def ruling(self) -> Ruling:
+        ruling = audit(self.case)
+        if not self.recorded.is_child:
+            return ruling
+        # Contraindications hold at any age, but no recommendation does.
+        silent = audit(Case(id="patient"))
+        kept = {"contraindications": ruling.contraindications, "warnings": ruling.warnings}
+        return replace(silent, situation="Not an adult", missing=(), **kept)
+
+    @property
+    def has_answers(self) -> bool:
+        return any(finding.answered_by for finding in self.findings.values())
+
+    @property
+    def deciding_values(self) -> set[str]:
+        return {part for name in self.ruling.grounds for part in _RATIOS.get(name, [name])} & self.values.keys()
+
+    @property
+    def estimates(self) -> list[str]:
+        """A sentence for each kind of estimate that the verdict rests on."""
+        marks = {mark for name in self.deciding_values for mark in self.values[name].marks}
+        return [text for mark, text in _ESTIMATES.items() if mark in marks]
+
+    @property
+    def remarks(self) -> list[str]:
+        """For a language model: where each value and condition comes from. They name nobody, and give no date."""
+
+        def ago(value: Value) -> str:
+            return f"{(self.recorded.time - value.time).total_seconds() / 3600:.1f} h ago"
+
+        sources = [
+            f"{QUANTITIES[name].label}: {', '.join([value.source, *value.marks, ago(value)])}."
+            for name, value in self.values.items()
+            if name != "age"
+        ]
+        conditions = [
+            f"{TAGS[tag].label}{'' if finding.holds else ' (unconfirmed)'}: "
+            f"{'says a clinician' if finding.answered_by else finding.source}."
+            for tag, finding in self.findings.items()
+            if finding.holds or (finding.holds is None and finding.source and not finding.answered_by)
+        ]
+        return [*sources, *conditions, *self.recorded.cautions]
+
+
+def patients_at(dataset: Dataset, moments: pd.DataFrame, answers: Answers | None = None) -> Iterator[Patient]:
+    """One for each row of `moments` (`stay, time`), in order."""
+    given = answers.all() if answers else {}
+    for recorded in recorded_cases(dataset, moments):
+        yield Patient.of(recorded, given.get(recorded.hospitalization_id, ()))

@@ -1,0 +1,29 @@
+"""What a site keeps of its audits. It lies outside the builds, so it outlasts them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..notes.readers import ReaderSettings
+from .answers import Answers
+from .consultations import Consultations
+from .reviews import Reviews
+
+
+@dataclass(frozen=True)
+class AuditStore:
+    site_folder: Path
+    language_model: ReaderSettings | None
+
+    @property
+    def answers(self) -> Answers:
+        return Answers(self.site_folder / "guideline-answers.sqlite")
+
+    @property
+    def reviews(self) -> Reviews:
+        return Reviews(self.site_folder / "guideline-reviews.sqlite")
+
+    @property
+    def consultations(self) -> Consultations | None:
+        """None if the site has no language model."""
+        path = self.site_folder / "guideline-opinions.sqlite"
+        return Consultations(path, self.language_model) if self.language_model else None
