@@ -45,6 +45,11 @@ class Calendar:
             "H", np.concatenate([self.number + 1_000_001, self.number + 2_000_001])
         )
 
+    def end_at(self, moved: Array, hour: Array) -> None:
+        """Move these stays so that the data ends at this hour of theirs."""
+        self.now = np.where(moved, np.round(hour * 60) / 60, self.now)
+        self.midnight = np.where(moved, _END_HOUR - self.now, self.midnight)
+
     def stay_ids(self, stay: Array) -> pa.Array:
         """The id that each stay starts with, and by which it is known."""
         return self._hospitalization_ids.take(stay)

@@ -116,7 +116,6 @@ class Course:
         on_air = weaned + patients.between(12, 60)
         support_end = np.where(episode.ventilated, episode.start - 0.1, episode.end)
         spells = [
-            (each(episode.support_start - 0.6), np.full(patients.size, ventilator.MASK)),
             (every(6, episode.support_start, support_end), _device(first_support)),
             (every(12, off, np.minimum(weaned, until)), np.where(episode.ventilated, first_device, ventilator.CANNULA)),
             (each(only(weaned < until, weaned)), oxygen),

@@ -16,6 +16,8 @@ _MARK = b"offvent_simulation"
 _UNFINISHED = ".simulating-"
 _TABLES = {
     "adt",
+    "clinical_notes_facts",
+    "clinical_notes_text",
     "code_status",
     "hospital_diagnosis",
     "hospitalization",
@@ -26,6 +28,8 @@ _TABLES = {
     "patient",
     "patient_assessments",
     "patient_diagnosis",
+    "patient_procedures",
+    "radiology",
     "respiratory_support",
     "roster",
     "vitals",

@@ -13,6 +13,7 @@ from .patients import Patients
 from .registry import Registry
 from .risk import Risk, true_risk
 from .rows import Array, Random, each, only, rows, stack
+from .workup import Workup
 
 _VENTILATOR_READINGS = ("fio2_set", "plateau_pressure_obs", "resp_rate_obs", "tidal_volume_obs")
 
@@ -35,21 +36,27 @@ def simulate_batch(random: Random, size: int, first_number: int, beds: list[dict
 
     course = Course(episode, off, risk)
     calendar = Calendar(course, first_number)
+    workup = Workup(random.spawn(1)[0], episode, calendar, first_support, presentation)
     export = calendar.export
     measured = [before, course.charts()]
     devices = [dirt.soil_ventilator(random, checks), ventilator.slips(episode), course.respiratory_rows(first_support)]
     labelled = export(stack([early_notes, notes.telltale_notes(episode, course.failure)]), "recorded_dttm")
-    tables = Registry(course, calendar).tables() | {
-        "clif_respiratory_support": export(stack(devices), "recorded_dttm"),
-        "clif_vitals": export(dirt.soil_vitals(random, charts.vitals_table(measured)), "recorded_dttm"),
-        "clif_labs": export(charts.labs_table(measured), "lab_result_dttm"),
-        "clif_patient_assessments": export(charts.assessments_table(measured), "recorded_dttm"),
+    tables = Registry(course, calendar).tables(workup.problems()) | {
+        "clif_respiratory_support": export(stack([*devices, workup.oxygen()]), "recorded_dttm"),
+        "clif_vitals": export(
+            stack([dirt.soil_vitals(random, charts.vitals_table(measured)), workup.pressures()]), "recorded_dttm"
+        ),
+        "clif_labs": export(workup.with_venous_gases(charts.labs_table(measured)), "lab_result_dttm"),
+        "clif_patient_assessments": export(
+            stack([charts.assessments_table(measured), workup.consciousness()]), "recorded_dttm"
+        ),
         "clif_medication_admin_continuous": export(stack(list(infusions.values())), "admin_dttm"),
         "clif_medication_admin_intermittent": export(medications.boluses(episode), "admin_dttm"),
         "notes": labelled.select(["hospitalization_id", "recorded_dttm", "text"]),
         "truth/note_labels": labelled.drop_columns("text"),
+        **workup.tables(),
     }
-    truth = _truth(course, calendar, risk, first_support)
+    truth = _truth(course, calendar, risk, first_support, workup.waiting)
     return {f"{name}.parquet": table for name, table in tables.items()} | truth
 
 
@@ -63,7 +70,9 @@ def _charted_end(episode: Episode, checks: pa.Table) -> tuple[Array, Array]:
     return off, np.round(cutoff * 60) / 60
 
 
-def _truth(course: Course, calendar: Calendar, risk: Risk, first_support: support.Choice) -> dict[str, pa.Table]:
+def _truth(
+    course: Course, calendar: Calendar, risk: Risk, first_support: support.Choice, waiting: Array
+) -> dict[str, pa.Table]:
     episode, beds = course.episode, course.episode.patients.beds
 
     def by_stay(table: pa.Table) -> pa.Table:
@@ -83,7 +92,8 @@ def _truth(course: Course, calendar: Calendar, risk: Risk, first_support: suppor
         ),
         "support": stack(
             [
-                first_support.truth("before_intubation", episode.start),
+                first_support.truth("before_intubation", only(~waiting, episode.start)),
+                first_support.truth("may_need_support", only(waiting, episode.start)).drop_columns("niv"),
                 risk.support.truth("after_extubation", course.off),
             ]
         ),

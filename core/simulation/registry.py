@@ -44,7 +44,7 @@ class Registry:
             _MICU,
         )
 
-    def tables(self) -> dict[str, pa.Table]:
+    def tables(self, other_problems: pa.Table) -> dict[str, pa.Table]:
         export = self.calendar.export
         billed, listed = self._diagnoses()
         return {
@@ -53,7 +53,7 @@ class Registry:
             "clif_adt": export(self._adt(), "in_dttm"),
             "clif_code_status": export(self._code_status(), "start_dttm", ("patient_id",)),
             "clif_hospital_diagnosis": export(billed, None),
-            "clif_patient_diagnosis": export(listed, "start_dttm", _BOTH_IDS),
+            "clif_patient_diagnosis": export(stack([listed, other_problems]), "start_dttm", _BOTH_IDS),
             "roster": export(self._roster(), None),
         }
 

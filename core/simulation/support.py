@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from .patients import SIGNALS, Patients
-from .rows import Array, rows, sigmoid
+from .rows import Array, each, only, rows, sigmoid
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,14 @@ class Choice:
 
     def truth(self, setting: str, hour: Array) -> pa.Table:
         return rows(
-            np.arange(len(hour)),
-            hour,
+            *each(only(self.given, hour)),
             setting=setting,
             niv=self.niv,
             propensity=self.propensity,
             risk_niv=self.risk_niv,
             risk_hfnc=self.risk_hfnc,
             effect=self.risk_niv - self.risk_hfnc,
-        ).filter(self.given)
+        )
 
 
 def presentation(patients: Patients) -> dict[str, Array]:
