@@ -1,1 +1,19 @@
-"""Out-of-fold evidence on following a treatment-effect model."""
+"""Held-out evidence on whether following a treatment-effect model does any good."""
+
+from .crossfit import assess, carry, cross_fit
+from .results import VERSION, Evidence, Verdict
+from .study import Study, estimator_inputs, shortfall
+from .summary import summarise
+
+__all__ = [
+    "VERSION",
+    "Evidence",
+    "Study",
+    "Verdict",
+    "assess",
+    "carry",
+    "cross_fit",
+    "estimator_inputs",
+    "shortfall",
+    "summarise",
+]

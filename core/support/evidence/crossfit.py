@@ -1,0 +1,206 @@
+"""Predictions for every row from models that never saw its patient."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, cpu_count, delayed
+from threadpoolctl import threadpool_limits
+
+from ...errors import UserError
+from ...workspace import write_text
+from ..advice import abstains, advise
+from ..blend import Inputs, deal_folds, fit_blend
+from ..propensity import Propensity, fit_propensity
+from .baselines import t_learner, x_learner
+from .results import Evidence, Hospital
+from .study import Study, shortfall
+from .summary import summarise
+
+if TYPE_CHECKING:
+    from ..estimator import RepFlowCFR
+
+FOLDS = 5
+FOLD_SETTINGS = {"members": 5}
+# Rows times epochs, below which starting a second process costs more than it saves.
+_WORTH_A_PROCESS = 100_000
+_ARM = "<treated>"
+
+Columns = dict[str, np.ndarray]
+Progress = Callable[[int, int], None] | None
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    model: "RepFlowCFR"
+    seed: int
+    tune: bool
+
+    def fit(self, study: Study) -> "RepFlowCFR":
+        from sklearn.base import clone
+
+        from ..estimator import tune
+
+        data = (study.inputs(), study.treated, study.outcome)
+        chosen = tune(self.model, *data, groups=study.groups) if self.tune else clone(self.model)
+        return chosen.fit(*data, groups=study.groups)
+
+
+def assess(
+    study: Study,
+    *,
+    seed: int = 0,
+    tune: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    keep: Path | None = None,
+    progress: Progress = None,
+) -> tuple[pd.DataFrame, Evidence]:
+    """`cross_fit`'s frame and its summary, with a hospital held out if the study has one to spare."""
+    recipe = _recipe(study, seed, tune, settings)
+    away = _spare_hospital(study)
+    frame, others = _cross_fit(
+        study, recipe, keep, progress, [delayed(_judge_hospital)(study, away, recipe)] * bool(away)
+    )
+    return frame, summarise(study, frame).model_copy(update={"hospital": others[0] if away else None})
+
+
+def cross_fit(
+    study: Study,
+    *,
+    seed: int = 0,
+    tune: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    keep: Path | None = None,
+    progress: Progress = None,
+) -> pd.DataFrame:
+    """A row for each of the study's, in which all scaling, tuning and fitting come from the other folds' patients.
+
+    `y0`, `y1` and `effect` are RepFlow-CFR's, made with `settings`. `propensity`, `mu0` and `mu1` come from separate
+    models, which judge it. `effect_<method>` and `fitted_<method>` are those of its earlier stages and of the
+    baselines, and `risk_<name>` is the risk of each other outcome. Fold k's estimator and its `propensity.json` are
+    saved in `keep / "fold-k"`.
+    """
+    return _cross_fit(study, _recipe(study, seed, tune, settings), keep, progress, [])[0]
+
+
+def carry(study: Study, predicted: pd.DataFrame, home_propensity: np.ndarray, seed: int = 0) -> Evidence:
+    """The evidence on a model trained elsewhere, from its `y0`, `y1` and `effect` for this study's rows.
+
+    Practice differs between hospitals, so the models that judge it are cross-fitted here. It abstains on a patient who
+    nearly always gets one arm here, or would have at home.
+    """
+    if problem := shortfall(study):
+        raise UserError(problem)
+    folds = _folds(study, seed)
+    given = {name: predicted[name].to_numpy(float) for name in ("y0", "y1", "effect")}
+    parts = [
+        _judges(study, held, _propensity(study, held, seed), seed) | {name: given[name][held] for name in given}
+        for held in (folds == fold for fold in range(FOLDS))
+    ]
+    return summarise(study, _frame(study, folds, parts, abstains(home_propensity)))
+
+
+def _recipe(study: Study, seed: int, tune: bool, settings: Mapping[str, Any] | None) -> _Recipe:
+    if problem := shortfall(study):
+        raise UserError(problem)
+    return _Recipe(study.estimator(**{"seed": seed, **FOLD_SETTINGS, **(settings or {})}), seed, tune)
+
+
+def _folds(study: Study, seed: int) -> np.ndarray:
+    return deal_folds(study.treated, study.groups, FOLDS, seed)
+
+
+def _cross_fit(
+    study: Study, recipe: _Recipe, keep: Path | None, progress: Progress, others: list[Any]
+) -> tuple[pd.DataFrame, list[Any]]:
+    """The frame, and the results of `others`: tasks that share the folds' processes."""
+    folds = _folds(study, recipe.seed)
+    tasks = [delayed(_fit_fold)(study, folds == k, recipe, keep and keep / f"fold-{k}") for k in range(FOLDS)] + others
+    workers = min(cpu_count(), len(tasks)) if len(study) * recipe.model.max_epochs >= _WORTH_A_PROCESS else 1
+    results: list[Any] = []
+    # Without `max_nbytes=None`, patients' rows would reach the workers through a shared temporary folder.
+    for result in Parallel(workers, return_as="generator", max_nbytes=None)(tasks):
+        results.append(result)
+        if progress:
+            progress(len(results), len(tasks))
+    return _frame(study, folds, results[:FOLDS]), results[FOLDS:]
+
+
+def _fit_fold(study: Study, held: np.ndarray, recipe: _Recipe, folder: Path | None) -> Columns:
+    train, test, treated = study.rows(~held), study.inputs()[held], study.treated[held]
+    fitted, propensity = recipe.fit(train), _propensity(study, held, recipe.seed)
+    if folder:
+        fitted.save(folder)
+        write_text(folder / "propensity.json", propensity.model_dump_json())
+    columns = {name: values.to_numpy() for name, values in fitted.predict(test)[["y0", "y1", "effect"]].items()}
+    columns |= _judges(study, held, propensity, recipe.seed)
+    arms = {f"stage{stage}": fitted.predict(test, stage=stage)[["y0", "y1"]].to_numpy().T for stage in (0, 1)}
+    confounders = study.confounders()
+    inputs = Inputs.learn(confounders[~held])(confounders)
+    known = (inputs[~held], study.treated[~held], study.outcome[~held], inputs[held])
+    with threadpool_limits(1):
+        arms["t_learner"] = t_learner(*known, study.binary)
+        columns["effect_x_learner"] = x_learner(*known, columns["propensity"])
+    for name, (y0, y1) in arms.items():
+        columns |= {f"effect_{name}": y1 - y0, f"fitted_{name}": np.where(treated, y1, y0)}
+    return columns
+
+
+def _propensity(study: Study, held: np.ndarray, seed: int) -> Propensity:
+    return fit_propensity(study.confounders()[~held], study.treated[~held], study.groups[~held], seed=seed)
+
+
+def _judges(study: Study, held: np.ndarray, propensity: Propensity, seed: int) -> Columns:
+    """The propensity and the expected outcomes of the `held` rows, learnt from the rest."""
+    table = study.confounders()
+    with_arm = pd.concat([table, pd.Series(study.treated, table.index, float, _ARM)], axis=1)
+    as_if = [with_arm[held].assign(**{_ARM: arm}) for arm in (0.0, 1.0)]
+
+    def expected(outcome: np.ndarray) -> list[np.ndarray]:
+        known = ~held & ~np.isnan(outcome)
+        if not known.any():
+            return [np.full(held.sum(), np.nan)] * 2
+        model = fit_blend(with_arm[known], outcome[known], study.groups[known], seed, focus=[_ARM])
+        return [model.predict(rows) for rows in as_if]
+
+    mu0, mu1 = expected(study.outcome)
+    columns = {"propensity": propensity.predict(table[held]), "mu0": mu0, "mu1": mu1}
+    for name, values in study.other_outcomes.astype(float).items():
+        same = np.array_equal(values, study.outcome)
+        columns[f"risk_{name}"] = np.mean([mu0, mu1] if same else expected(values.to_numpy()), axis=0)
+    return columns
+
+
+def _frame(study: Study, folds: np.ndarray, parts: list[Columns], withheld: np.ndarray | bool = False) -> pd.DataFrame:
+    frame = pd.concat(pd.DataFrame(part, np.flatnonzero(folds == fold)) for fold, part in enumerate(parts)).sort_index()
+    abstained = abstains(frame["propensity"]) | withheld
+    advice = advise(np.where(abstained, 0, study.harm * frame["effect"]), frame["propensity"], study.delta)
+    known = pd.DataFrame({"fold": folds, "treated": study.treated.astype(int), "outcome": study.outcome})
+    return known.join(frame).assign(advice=advice, abstained=abstained).set_axis(study.covariates.index)
+
+
+def _spare_hospital(study: Study) -> str | None:
+    """The largest hospital after the first that has enough patients to judge on, and leaves enough to learn from."""
+    if study.hospitals is None:
+        return None
+    for name in pd.Series(study.hospitals).dropna().astype(str).value_counts().index[1:]:
+        if not any(shortfall(study.rows(part)) for part in _home_and_away(study, name)):
+            return str(name)
+    return None
+
+
+def _home_and_away(study: Study, hospital: str) -> tuple[np.ndarray, np.ndarray]:
+    """A patient who was ever at the hospital is not trained on."""
+    away = (pd.Series(study.hospitals).astype(str) == hospital).to_numpy()
+    return ~np.isin(study.groups, study.groups[away]), away
+
+
+def _judge_hospital(study: Study, hospital: str, recipe: _Recipe) -> Hospital:
+    at_home, there = _home_and_away(study, hospital)
+    home, away = study.rows(at_home), study.rows(there)
+    chance = _propensity(study, ~at_home, recipe.seed).predict(study.confounders()[there])
+    evidence = carry(away, recipe.fit(home).predict(away.inputs()), chance, recipe.seed)
+    return Hospital(name=hospital, trained_on=len(home), evidence=evidence)

@@ -1,0 +1,152 @@
+"""The evidence as it is stored. It holds aggregates alone, though some may rest on few patients.
+
+Outcomes are in their own units, and an effect is the outcome if treated (NIV) less that if not (HFNC).
+"""
+
+from pydantic import BaseModel
+
+from ...metrics import Estimate
+from .scores import Rate
+
+VERSION = 1
+
+
+class Verdict(BaseModel):
+    """What may be claimed.
+
+    `benefit`: following the model beats usual care. `individualising`: it also beats giving everyone either arm.
+    `better_single`: the arm that beats usual care when given to everyone, if one does. `borderline`: the interval
+    against usual care favours the model, but too narrowly for a claim.
+    """
+
+    benefit: bool
+    individualising: bool
+    better_single: int | None
+    borderline: bool
+
+
+class Histogram(BaseModel):
+    """`counts` has a list for each series, with a count for each gap between the `edges`."""
+
+    edges: list[float]
+    counts: dict[str, list[int]]
+
+
+class Arm(BaseModel):
+    """`effective_size` is that of the weighted patients on whom the model does not abstain."""
+
+    n: int
+    events: int | None
+    effective_size: float
+
+
+class Imbalance(BaseModel):
+    """Standardised differences between the arms. `rarest` counts those with a yes/no covariate's rarer value."""
+
+    name: str
+    before: float
+    after: float | None
+    rarest: int
+
+
+class Policy(BaseModel):
+    """Mean outcomes under each way of choosing, and the change from each comparator to following the model.
+
+    `gain` is the improvement over the better single arm, so positive is good.
+    """
+
+    model: Estimate
+    usual: Estimate
+    all_treated: Estimate
+    all_control: Estimate
+    against_usual: Estimate
+    against_all_treated: Estimate
+    against_all_control: Estimate
+    gain: Estimate
+
+
+class Quarter(BaseModel):
+    predicted: float
+    observed: Estimate
+
+
+class Gates(BaseModel):
+    """Quarters by predicted effect, lowest first. `spread` is the last's observed effect less the first's."""
+
+    quarters: list[Quarter]
+    spread: Estimate
+
+
+class Ratio(BaseModel):
+    """A ratio, with the E-values of its estimate and of its limit nearer 1."""
+
+    estimate: Estimate
+    e_value: float
+    e_value_of_limit: float
+
+
+class Concordance(BaseModel):
+    """Among patients advised `arm`: the odds of `outcome` for those who got it against those who did not."""
+
+    outcome: str
+    arm: int
+    matched: int
+    matched_events: int
+    unmatched: int
+    unmatched_events: int
+    odds: Ratio | None
+
+
+class Method(BaseModel):
+    """One way of choosing, judged on the same held-out patients.
+
+    `behind` is its outcome less the full model's. `loss` is the log loss, or squared error, of the observed outcome,
+    and `loss_change` the change in it from the stage before.
+    """
+
+    name: str
+    against_usual: Estimate
+    behind: Estimate | None = None
+    autoc: Estimate | None = None
+    loss: Estimate | None = None
+    loss_change: Estimate | None = None
+
+
+class Evidence(BaseModel):
+    """`advised` counts patients under `treat`, `control`, `indifferent` and `abstained`.
+
+    `average_effect`, `rate`, `gates` and `treatment_ratio` leave out the patients on whom the model abstains, and are
+    None if too few remain. `robust` counts, for each Gamma, the recommendations that a hidden factor of that strength
+    could not overturn.
+    """
+
+    verdict: Verdict
+    n: int
+    patients: int
+    binary: bool
+    higher_is_better: bool
+    delta: float
+    control: Arm
+    treated: Arm
+    advised: dict[str, int]
+    propensities: Histogram
+    balance: list[Imbalance]
+    effects: Histogram
+    average_effect: Estimate | None
+    policy: Policy
+    rate: Rate | None
+    gates: Gates | None
+    concordance: list[Concordance]
+    treatment_ratio: Ratio | None
+    policy_ratio: Ratio | None
+    robust: dict[float, int]
+    methods: list[Method]
+    hospital: "Hospital | None" = None
+
+
+class Hospital(BaseModel):
+    """A hospital kept out of training, and the evidence there."""
+
+    name: str
+    trained_on: int
+    evidence: Evidence
