@@ -86,7 +86,7 @@ def test_a_bad_reply_fails_its_question_alone(response, problem):
 
 
 def test_a_stuck_request_fails_its_question_alone(monkeypatch):
-    monkeypatch.setattr(llm, "REQUEST_DEADLINE_S", 1)
+    monkeypatch.setattr(llm.session, "REQUEST_DEADLINE_S", 1)
     with fake_server(lambda request: server.closing.wait() and None if "private" in request.data else GOOD) as server:
         assert ask(server.url) == [Failure("The server did not reply.")]
 
@@ -212,7 +212,7 @@ def test_a_server_that_answers_nothing_stops_the_run(monkeypatch, response, mess
     with fake_server(lambda _: response) as server, pytest.raises(EndpointError, match=message) as stop:
         ask(server.url, *[QUESTION] * 50)
     assert "secret-key" not in str(stop.value)
-    assert len(server.requests) <= llm.RETRIES + 3
+    assert len(server.requests) <= llm.protocol.RETRIES + 3
 
 
 def test_no_data_goes_to_a_wrong_url_or_model():

@@ -1,0 +1,45 @@
+"""The one client for OpenAI-compatible servers: questions in, validated JSON or a stated failure out.
+
+No message from this package holds a key or any part of a question. A server's own words are repeated only when they
+answer a request with no data in it.
+"""
+
+from .address import KEY_VARIABLE, Address
+from .client import Client, connect
+from .questions import (
+    CUT_OFF,
+    INVALID,
+    NOT_A_COMPLETION,
+    REFUSED,
+    SHORTENED,
+    TOO_LONG,
+    Answer,
+    Dialogue,
+    EndpointError,
+    Failure,
+    Question,
+    as_data,
+    object_schema,
+    parse_reply,
+)
+
+__all__ = [
+    "CUT_OFF",
+    "INVALID",
+    "KEY_VARIABLE",
+    "NOT_A_COMPLETION",
+    "REFUSED",
+    "SHORTENED",
+    "TOO_LONG",
+    "Address",
+    "Answer",
+    "Client",
+    "Dialogue",
+    "EndpointError",
+    "Failure",
+    "Question",
+    "as_data",
+    "connect",
+    "object_schema",
+    "parse_reply",
+]
