@@ -1,6 +1,6 @@
 """What the guidelines say of a case, by the tables in assets/guidelines.toml."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from .case import Advice, Case
@@ -55,8 +55,8 @@ class Ruling:
         return [RECOMMENDATIONS[name] for name in self.rules]
 
     def ruled_out_by(self, mode: str) -> list[str]:
-        """The contraindications that forbid "NIV" or "HFNC". A mode that is merely not first choice has none."""
-        forbidding = {"stop", f"blocks_{mode.lower()}"}
+        """The contraindications that forbid "NIV", "HFNC" or "either". Not being first choice is none."""
+        forbidding = _FORBIDDING.get(mode, set())
         return [name for name in self.contraindications if forbidding & set(CONDITIONS[name].effects)]
 
     def as_fields(self) -> dict[str, Any]:
@@ -66,7 +66,7 @@ class Ruling:
             **vars(self.verdict),
             **{name: getattr(self, name) for name in listed},
             "alignment": self.alignment,
-            "why": why | {"recommendations": [asdict(each) for each in self.recommendations]},
+            "why": why | {"recommendations": [vars(each) for each in self.recommendations]},
         }
 
 
@@ -82,6 +82,11 @@ _VERDICTS = {name: Verdict(*answers) for name, answers in TABLES["verdicts"].ite
 _STEPS = {step: [(parse(line["when"], _TERMS), line) for line in lines] for step, lines in TABLES["steps"].items()}
 _FLAGS = {name: parse(flag.when or "", {}) for name, flag in FLAGS.items()}
 _NO_CONDITIONS = dict.fromkeys([*CONDITIONS, *EFFECTS], False)
+_FORBIDDING = {
+    "NIV": {"stop", "blocks_niv"},
+    "HFNC": {"stop", "blocks_hfnc"},
+    "either": {"stop", "blocks_niv", "blocks_hfnc"},
+}
 _RATIO_PARTS = {"pf_ratio": ("pao2", "fio2"), "sf_ratio": ("spo2", "fio2")}
 
 
@@ -105,7 +110,7 @@ def audit(case: Case) -> Ruling:
     grounds = _unfolded(path.criterion.grounds(facts), present)
     unknown = path.criterion.truth(facts) is None
     missing = {part for name in grounds for part in _RATIO_PARTS.get(name, [name]) if facts[part] is None}
-    grounds = [name for name in grounds if _is_telling(name, facts)]
+    grounds = [name for name in dict.fromkeys([*grounds, *path.line.get("shows", ())]) if _is_telling(name, facts)]
     return Ruling(
         verdict=path.verdict,
         row=path.line["row"],
@@ -160,4 +165,4 @@ def _say(name: str, facts: Facts) -> str:
 
 def _warning(criterion: Criterion, line: dict[str, Any], facts: Facts, present: frozenset[str]) -> str:
     grounds = _unfolded(criterion.grounds(facts), present)
-    return f"{line['warning']}: {', '.join(_say(name, facts) for name in grounds if _is_telling(name, facts))}"
+    return f"{line['warning']}: {'; '.join(_say(name, facts) for name in grounds if _is_telling(name, facts))}"

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from ..llm import SHORTENED, TOO_LONG, Dialogue, Failure, Question, as_data, object_schema
+from ..llm import CUT_OFF, SHORTENED, TOO_LONG, Dialogue, Failure, Question, as_data, object_schema
 from ..notes.evidence import locate
 from ..notes.language_model import conversing
 from ..notes.readers import ReaderSettings
@@ -94,15 +94,18 @@ def ask_opinions(
 
 
 def _dialogue(chart: Chart) -> Dialogue[Opinion | Failure]:
-    characters = min(chart.length, MAX_CHART_CHARACTERS)
+    """A server does not say how much it can take, so the chart is halved until it does."""
+    characters, overflows = min(chart.length, MAX_CHART_CHARACTERS), {TOO_LONG, SHORTENED, CUT_OFF}
     while True:
         documents, cut = chart.fitted(characters)
         parts = [as_data("record", chart.summary if cut is None else f"{chart.summary}\n{cut}")]
         parts += [as_data("document", f"{document.heading}\n{document.text}") for document in documents]
         reply = yield _question("opinion", parts, 900)
-        # A server does not say how much it can take, and a prompt that barely fits leaves no room for the reply.
-        if reply not in (Failure(TOO_LONG), Failure(SHORTENED)) or characters <= _LEAST_CHART_CHARACTERS:
+        if not isinstance(reply, Failure) or reply.problem not in overflows or characters <= _LEAST_CHART_CHARACTERS:
             break
+        if reply.problem == CUT_OFF:
+            # A prompt that barely fits leaves no room for the reply. A second cut-off reply is the model rambling.
+            overflows.remove(CUT_OFF)
         characters = max(characters // 2, _LEAST_CHART_CHARACTERS)
     if isinstance(reply, Failure):
         return reply
@@ -145,9 +148,8 @@ def _checked(reply: Mapping[str, Any], chart: Chart, documents: list[Document], 
 
 
 def _mode_opinion(said: Mapping[str, str], documents: list[Document]) -> ModeOpinion:
-    found = (
-        (each.text[slice(*span)], each.heading) for each in documents if (span := locate(said["quote"], each.text))
-    )
+    spans = ((document, locate(said["quote"], document.text)) for document in documents)
+    found = ((document.text[slice(*span)], document.heading) for document, span in spans if span)
     quote, quoted_from = next(found, (None, None))
     checked = {
         "explanation": _plain(said["explanation"]),
@@ -171,7 +173,7 @@ def _comparison(opinion: Opinion, chart: Chart) -> Question:
         ),
         f"Overall: {opinion.preferred}",
     ]
-    parts = {
+    parts: dict[str, list[str]] = {
         "guideline_reading": reading,
         "model_advice": [f"Advice: {chart.advice}", *chart.reasons],
         "alignment": [opinion.alignment],

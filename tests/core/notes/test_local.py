@@ -107,3 +107,12 @@ def test_a_models_own_code_is_never_run(tmp_path):
     with pytest.raises(UserError, match="Cannot load the model"):
         open_reader(ReaderSettings(reader="local", model=str(tmp_path))).read(["Weak cough."])
     assert not (tmp_path / "ran").exists()
+
+
+def test_any_local_model_writes_json_of_the_form_asked_for(model, monkeypatch):
+    monkeypatch.setattr("core.notes.grammar.MAX_TEXT_TOKENS", 5)
+    inner = llm.object_schema({"why": {"type": "string"}, "id": {"type": "string", "enum": ["NIV-1", "NIV-10"]}})
+    schema = llm.object_schema({"mode": inner, "sure": {"type": "boolean"}})
+    reply = model.reply(llm.Question("Answer.", NOTES[1], schema, 50))
+    assert llm.parse_reply(json.dumps(reply), schema) == reply
+    assert model.reply(llm.Question("Answer.", "word " * 2100, schema, 50)) == llm.Failure(llm.TOO_LONG)

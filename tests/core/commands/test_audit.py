@@ -1,0 +1,82 @@
+import json
+
+import pytest
+
+from core.cli import main
+from tests.fake_llm import completion, error, fake_server, gives_opinion
+
+COPD = {"id": "a", "ph": 7.3, "paco2": 60, "conditions": ["copd_exacerbation"], "model_recommendation": "NIV"}
+
+
+@pytest.fixture
+def audit(tmp_path, capsys):
+    def run(lines, *options):
+        cases, out = tmp_path / "cases.jsonl", tmp_path / "out.jsonl"
+        text = "\r\n".join(line if isinstance(line, str) else json.dumps(line) for line in lines)
+        cases.write_bytes(text.encode("utf-8-sig"))
+        code = main(["audit", str(cases), "--out", str(out), *options])
+        return code, [json.loads(line) for line in out.read_text().splitlines()], capsys.readouterr().err
+
+    return run
+
+
+def test_each_case_gets_its_line(audit):
+    unchecked = COPD | {"id": "b", "unconfirmed": ["pneumonia", "agitation"], "sbp": None, "expected": 3}
+    code, (first, second), errors = audit([COPD, " ", unchecked])
+    assert (code, errors) == (0, "")
+    assert first.pop("why")["values"] == ["COPD exacerbation", "pH 7.3", "PaCO2 60 mmHg"]
+    assert first == {
+        **{"id": "a", "niv": "yes", "hfnc": "no", "preferred": "NIV", "rules": ["HFNC-8", "NIV-1b"]},
+        **{"contraindications": [], "warnings": [], "provisional": [], "alignment": "aligned"},
+    }
+    assert second["provisional"] == ["agitation"]
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("[1]", "not a JSON object"),
+        ('{"id": "b"', "not a JSON object"),
+        ({}, "id"),
+        ({"id": ""}, "id"),
+        ({"id": 7}, "id"),
+        ({"id": "a"}, "id: the same as on line 1"),
+        ({"id": "b", "pH": 7.3}, "pH: not a known key"),
+        ({"id": "b", "fio2": 40}, "fio2: give a number from 0.21 to 1"),
+        ({"id": "b", "fio2": True}, "fio2"),
+        ({"id": "b", "ph": "7.3"}, "ph"),
+        ('{"id": "b", "age": NaN}', "age"),
+        ({"id": "b", "age": 10**400}, "age"),
+        ('{"id": "b", "ph": 7.2, "ph": 7.4}', "ph: given twice"),
+        ({"id": "b", "conditions": "copd"}, "conditions: give a list"),
+        ({"id": "b", "conditions": {"copd": False}}, "conditions: give a list"),
+        ({"id": "b", "conditions": [["copd"]]}, "conditions"),
+        ({"id": "b", "conditions": ["low_gcs"]}, "conditions: 'low_gcs' is not a known tag"),
+        ({"id": "b", "unconfirmed": ["flu"]}, "unconfirmed"),
+        ({"id": "b", "model_recommendation": "CPAP"}, "model_recommendation"),
+        ({"id": "b", "note": 3}, "note"),
+    ],
+)
+def test_an_invalid_line_is_named_and_skipped(audit, line, named):
+    code, lines, errors = audit([COPD, "", line, {"id": "b"}])
+    assert (code, [line["id"] for line in lines], errors.count("\n")) == (2, ["a", "b"], 1)
+    assert f"cases.jsonl, line 3: {named}" in errors
+
+
+def test_the_llm_is_shown_beside_the_rules_and_never_overwrites_them(audit):
+    blocked = COPD | {"id": "b", "conditions": ["copd_exacerbation", "facial_trauma_or_burns"]}
+    cases = [COPD, blocked, COPD | {"id": "c", "note": "garble"}]
+    with fake_server(lambda sent: completion("?") if "garble" in sent.data else gives_opinion()(sent)) as server:
+        code, lines, errors = audit(cases, "--url", server.url)
+    agreeing, differing, failed = (line.pop("llm") for line in lines)
+    assert (code, lines) == audit(cases)[:2]
+    assert (agreeing["agrees_with_rules"], agreeing["alignment"]) == (True, "aligned")
+    assert (differing["agrees_with_rules"], differing["contraindicated_by"]) == (False, ["facial_trauma_or_burns"])
+    assert failed["status"] == "failed"
+    assert "failed on 1 of 3" in errors
+
+
+def test_a_server_that_is_down_loses_no_verdict(audit):
+    with fake_server(lambda request: error(503)) as server:
+        code, [line], errors = audit([COPD], "--url", server.url)
+    assert (code, line["preferred"], line["llm"]["status"], errors.count("\n")) == (1, "NIV", "failed", 1)
