@@ -14,8 +14,8 @@ _TEMPLATE = go.layout.Template(
     layout={
         "font": {"family": "Source Sans, Helvetica, Arial, sans-serif", "size": 13, "color": INK},
         "colorway": SERIES,
-        "paper_bgcolor": "white",
-        "plot_bgcolor": "white",
+        "paper_bgcolor": "rgba(0, 0, 0, 0)",
+        "plot_bgcolor": "rgba(0, 0, 0, 0)",
         "margin": {"l": 8, "r": 8, "t": 32, "b": 8},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
         "hoverlabel": {"bgcolor": "white", "font": {"color": INK}},
