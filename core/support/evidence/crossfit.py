@@ -39,15 +39,6 @@ class _Recipe:
     seed: int
     tune: bool
 
-    def fit(self, study: Study) -> "RepFlowCFR":
-        from sklearn.base import clone
-
-        from ..estimator import tune
-
-        data = (study.inputs(), study.treated, study.outcome)
-        chosen = tune(self.model, *data, groups=study.groups) if self.tune else clone(self.model)
-        return chosen.fit(*data, groups=study.groups)
-
 
 def assess(
     study: Study,
@@ -131,7 +122,7 @@ def _cross_fit(
 
 def _fit_fold(study: Study, held: np.ndarray, recipe: _Recipe, folder: Path | None) -> Columns:
     train, test, treated = study.rows(~held), study.inputs()[held], study.treated[held]
-    fitted, propensity = recipe.fit(train), _propensity(study, held, recipe.seed)
+    fitted, propensity = train.fit(recipe.model, recipe.tune), _propensity(study, held, recipe.seed)
     if folder:
         fitted.save(folder)
         write_text(folder / "propensity.json", propensity.model_dump_json())
@@ -202,5 +193,5 @@ def _judge_hospital(study: Study, hospital: str, recipe: _Recipe) -> Hospital:
     at_home, there = _home_and_away(study, hospital)
     home, away = study.rows(at_home), study.rows(there)
     chance = _propensity(study, ~at_home, recipe.seed).predict(study.confounders()[there])
-    evidence = carry(away, recipe.fit(home).predict(away.inputs()), chance, recipe.seed)
+    evidence = carry(away, home.fit(recipe.model, recipe.tune).predict(away.inputs()), chance, recipe.seed)
     return Hospital(name=hospital, trained_on=len(home), evidence=evidence)

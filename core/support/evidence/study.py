@@ -1,5 +1,7 @@
 """The flat table that evidence is drawn from."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -98,6 +100,19 @@ class Study:
 
         ages = {name: f"age:{name}" for name in (() if self.ages is None else self.ages)}
         return RepFlowCFR(ages=ages or None, outcome="binary" if self.binary else "continuous", **settings)
+
+    def fit(
+        self, model: "RepFlowCFR", tune: bool = False, progress: Callable[[str, float], None] = lambda *_: None
+    ) -> "RepFlowCFR":
+        """A copy of `model`, fitted to every row. `progress` gets the step's name and the share of it that is done."""
+        from sklearn.base import clone
+
+        from .. import estimator
+
+        data = (self.inputs(), self.treated, self.outcome)
+        if tune:
+            model = estimator.tune(model, *data, groups=self.groups, progress=partial(progress, "Tuning"))
+        return clone(model).fit(*data, groups=self.groups, progress=partial(progress, "Fitting"))
 
     def inputs(self) -> pd.DataFrame:
         return estimator_inputs(self.covariates, self.ages)

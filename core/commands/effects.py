@@ -1,0 +1,112 @@
+"""`offvent effects`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import UserError
+from .options import EXISTING_TABLE, FILE, encoding_option
+from .progress import show_progress
+
+if TYPE_CHECKING:
+    from ..support.evidence import Evidence
+    from ..support.evidence.flat import Flat
+
+__all__ = ["effects"]
+
+_COLUMNS = ["y0", "y1", "effect", "effect_low", "effect_high"]
+
+
+@click.command()
+@click.argument("table", type=EXISTING_TABLE)
+@click.option("--treatment", required=True, metavar="COL", help="The column that says which arm each row got.")
+@click.option("--outcome", required=True, metavar="COL", help="The column of outcomes: yes or no, or numbers.")
+@click.option("--out", type=FILE, required=True, help="The table to write: CSV or Parquet.")
+@click.option("--predict", type=EXISTING_TABLE, help="The rows to estimate effects for. [default: those of TABLE]")
+@click.option("--evidence", type=FILE, help="Also judge the model on held-out rows, and write the result as JSON.")
+@click.option("--higher-is-better", is_flag=True, help="For --evidence. By default a lower outcome is better.")
+@click.option("--treated", metavar="VALUE", help="Which value is the treatment, unless it is 1, yes or true.")
+@click.option("--event", metavar="VALUE", help="Which of two outcomes is the event, unless it is 1, yes or true.")
+@click.option("--group", metavar="COL", help="The patient's id, if patients have several rows.")
+@click.option("--ignore", metavar="COL", multiple=True, help="A column that is no covariate. May be repeated.")
+@click.option("--tune", is_flag=True, help="Search for better settings first, which takes some 20 times as long.")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True, help="Seeds all that is random."
+)
+@encoding_option
+def effects(
+    table: Path,
+    out: Path,
+    predict: Path | None,
+    evidence: Path | None,
+    tune: bool,
+    seed: int,
+    encoding: str | None,
+    **roles: Any,
+) -> None:
+    """Estimate a treatment's effect on each row of any flat TABLE, with RepFlow-CFR.
+
+    Every other column is a covariate, and must have been known before the treatment. The output has y0, y1, effect
+    (y1 - y0), effect_low and effect_high for each row, in order.
+    """
+    from ..support.evidence import assess, shortfall
+    from ..support.evidence.flat import Roles, read_flat, read_like
+    from ..tables import check_table_path, write_table
+    from ..workspace import write_text
+
+    check_table_path(out)
+    _check_targets([table, predict], [out, evidence])
+    flat = read_flat(table, Roles(**roles), encoding)
+    rows, study = read_like(predict, flat.covariates, encoding) if predict else flat.covariates, flat.study
+    if evidence and (problem := shortfall(study, ("the control arm", "the treated arm"))):
+        raise UserError(f"{problem} Leave out --evidence.")
+    with show_progress() as on_step:
+        model = study.fit(study.estimator(seed=seed), tune, lambda step, share: on_step(step, round(100 * share), 100))
+        write_table(model.predict(rows)[_COLUMNS], out)
+        if evidence:
+            on_step(step := "Judging it on held-out rows", 0, 0)
+            found = assess(study, seed=seed, tune=tune, progress=lambda done, total: on_step(step, done, total))[1]
+            write_text(evidence, json.dumps(_document(flat, found), indent=2) + "\n")
+    unused = ", ".join(name for name in flat.covariates if name not in model.columns_)
+    for remark in flat.remarks + [f"Left out, since they are constant or never repeat: {unused}."] * bool(unused):
+        click.echo(remark, err=True)
+    control, treated = flat.arms
+    click.echo(
+        f"Wrote {len(rows):,} rows to {out}. The effect is the outcome under {treated!r} less that under {control!r}."
+    )
+    if evidence:
+        click.echo(f"{_say_gain(found)} Wrote {evidence}.")
+
+
+def _check_targets(sources: list[Path | None], targets: list[Path | None]) -> None:
+    taken = {path.resolve() for path in sources if path}
+    for target in filter(None, targets):
+        if target in taken:
+            raise UserError(f"{target.name} is given twice, and would be overwritten: choose another name.")
+        taken.add(target)
+
+
+def _document(flat: "Flat", found: "Evidence") -> dict[str, Any]:
+    gain = found.policy.gain
+    return {
+        "policy_gain": gain.value,
+        "policy_gain_low": gain.low,
+        "policy_gain_high": gain.high,
+        "arms": dict(zip(("control", "treated"), flat.arms, strict=True)),
+        **found.model_dump(mode="json", exclude={"hospital"}),
+    }
+
+
+def _say_gain(found: "Evidence") -> str:
+    gain, abstained = found.policy.gain, found.advised["abstained"]
+    said = (
+        f"Held-out gain over the better single treatment: {gain.value:z.3g} (95% interval {gain.low:z.3g} to "
+        f"{gain.high:z.3g}, {gain.n:,} rows). "
+    )
+    if abstained:
+        said += f"It counts none for the {abstained:,} rows that nearly always get one arm. "
+    if gain.low > 0:
+        return f"{said}Choosing row by row helps, unless something unrecorded sways both treatment and outcome."
+    return f"{said}That is no evidence that choosing row by row helps."
