@@ -15,11 +15,10 @@ from .study import Study
 
 _TREATED_NAMES = {"treated", "treatment", "active", "intervention", "exposed"}
 _CONTROL_NAMES = {"control", "untreated", "placebo", "unexposed", "none", "usual care"}
-_IDENTIFIER = re.compile(
-    r"(.*[_.])?(id|mrn|csn)|(patient|pat|subject|person|row|record|stay|encounter|case)_?(id|no|nr|num|number)?"
-    r"|index|unnamed:_\d+|__index_level_\d+__"
-)
-_CAMEL_IDENTIFIER = re.compile(r".*[a-z](Id|ID)")
+_PERSON = re.compile(r"(patient|pat|subject|person|participant)_?(id|no|nr|num|number)?|mrn")
+_CODE = re.compile(r"(.*[_.])?id|(row|record|stay|encounter|case)_?(id|no|nr|num|number)?|index|unnamed:_\d+|__index.*")
+_CAMEL_CODE = re.compile(r".*[a-z](Id|ID)")
+_ROWS_PER_CATEGORY = 25
 _MOST_CATEGORIES = 40
 _MANY = 100
 
@@ -59,8 +58,8 @@ def read_flat(path: Path, roles: Roles, encoding: str | None = None) -> Flat:
     treated, arms = _treatment(table, treatment, roles.treated)
     result = _outcome(table, outcome, roles.event)
     others = [name for name in table if name not in {treatment, outcome, *left_out}]
-    coded = [name for name in others if _has_identifier_name(name)]
-    identifiers = [name for name in others if _identifies(table[name], name in coded)]
+    coded = [name for name in others if _is_code(name)]
+    identifiers = [name for name in others if _identifies(table[name])]
     covariates = _as_floats(typed_table(table[[name for name in others if name not in identifiers]], as_text=coded))
     if covariates.columns.empty:
         raise UserError(f"{path.name} has no covariates: it needs columns that describe each row before treatment.")
@@ -162,16 +161,20 @@ def _both(values: pd.Series) -> str:
     return " and ".join(sorted(labels))
 
 
-def _has_identifier_name(name: str) -> bool:
-    return bool(_IDENTIFIER.fullmatch(column_name(name)) or _CAMEL_IDENTIFIER.fullmatch(name))
+def _is_code(name: str) -> bool:
+    return bool(
+        _PERSON.fullmatch(column_name(name)) or _CODE.fullmatch(column_name(name)) or _CAMEL_CODE.fullmatch(name)
+    )
 
 
-def _identifies(cells: pd.Series, named_so: bool) -> bool:
-    """A row counter, or a column with an identifier's name and many values. A few, as of a hospital, are categories."""
-    values = pd.to_numeric(cells, errors="coerce")
-    if named_so:
-        return bool(cells.nunique() > _MOST_CATEGORIES and not (values % 1 > 0).any())
-    return bool(len(cells) > _MOST_CATEGORIES and (values.diff().iloc[1:] == 1).all())
+def _identifies(cells: pd.Series) -> bool:
+    """A row counter, or codes that each stand for few rows. Codes for many, as of hospitals, are categories."""
+    name, count = str(cells.name), cells.nunique()
+    if count <= _MOST_CATEGORIES:
+        return False
+    if _is_code(name):
+        return bool(_PERSON.fullmatch(column_name(name)) or count * _ROWS_PER_CATEGORY > len(cells))
+    return bool((pd.to_numeric(cells, errors="coerce").diff().iloc[1:] == 1).all())
 
 
 def _repeated(table: pd.DataFrame, identifiers: list[str]) -> str | None:
