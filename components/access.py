@@ -2,26 +2,45 @@
 
 import time
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import streamlit as st
 
+from core.access.gate import Admission, Gate
 from core.access.log import AccessLog
-from core.access.roles import LOCAL_USER, Permission, User
+from core.access.roles import Permission, User
+from core.errors import UserError
 from core.workspace import Workspace
 
 from .html import notice
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-_RECORDED = "access-recorded"
+_OWNER, _RECORDED = "access-owner", "access-recorded"
 _REPEAT_SECONDS = 600
+
+
+def gate() -> Gate:
+    return _gate(Workspace().root)
+
+
+def admission() -> Admission:
+    try:
+        return gate().admit(st.user.to_dict(), local=not isinstance(st.context.ip_address, str))
+    except UserError as error:
+        return Admission(refusal=str(error))
 
 
 def current_user() -> User:
     """Worked out afresh at each call, so never keep it in the session or a cache."""
-    return LOCAL_USER
+    return admission().user
+
+
+def owns_session(user: User) -> bool:
+    """A session belongs to one user with one set of roles, since it holds what was offered to them."""
+    return st.session_state.setdefault(_OWNER, user) == user
 
 
 def require(*permissions: Permission) -> None:
@@ -39,7 +58,7 @@ def checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
     @wraps(function)
     def run(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        if current_user() != st.session_state.get("admitted"):
+        if not owns_session(current_user()):
             st.rerun()
         return function(*args, **kwargs)
 
@@ -52,15 +71,26 @@ def fragment(**options: Any) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
 
 
 def record(action: str, *stays: str, detail: str = "", repeats: bool = False) -> None:
-    """Add to the access log, before showing. `stays` are hospitalization ids.
+    """Add to the access log, before showing: a team sees nothing that cannot be recorded.
 
-    A page reruns at every click, so the same thing is recorded again only after ten minutes, unless it `repeats`.
+    `stays` are hospitalization ids. A page reruns at every click, so the same thing is recorded again only after ten
+    minutes, unless it `repeats`.
     """
     site, now = st.session_state.get("site") or "", time.monotonic()
-    recorded = st.session_state.setdefault(_RECORDED, {})
+    recent = {key: then for key, then in st.session_state.get(_RECORDED, {}).items() if now - then < _REPEAT_SECONDS}
     keys = {stay: (action, site, stay, detail) for stay in stays or [""]}
-    fresh = {key for key, then in recorded.items() if now - then < _REPEAT_SECONDS and not repeats}
-    due = [stay for stay, key in keys.items() if key not in fresh]
-    if due:
-        AccessLog(Workspace()).record(current_user(), action, site, *due, detail=detail)
-        recorded |= {keys[stay]: now for stay in due}
+    if due := [stay for stay, key in keys.items() if repeats or key not in recent]:
+        user = current_user()
+        try:
+            AccessLog(Workspace()).record(user, action, site, *due, detail=detail)
+        except UserError as error:
+            if user.signed_in:
+                raise
+            notice(str(error), "warning")
+        else:
+            st.session_state[_RECORDED] = recent | {keys[stay]: now for stay in due}
+
+
+@cache
+def _gate(root: Path) -> Gate:
+    return Gate.of(Workspace(root))

@@ -6,6 +6,7 @@ from core.risk.checklist import ITEMS
 from core.risk.patient import PatientView
 from core.workspace import digest
 
+from .access import checked, record
 from .shell import Page
 
 Levels = dict[str, str | None]
@@ -50,7 +51,14 @@ def draw_findings(page: Page, view: PatientView) -> None:
     def level(name: str) -> str | None:
         return row[f"{name}_level"] if isinstance(row[f"{name}_level"], str) else None
 
+    @checked
+    def withdraw() -> None:
+        record("withdrew findings", row["hospitalization_id"], repeats=True)
+        entries.withdraw_findings(*patient)
+
+    @checked
     def store(key: str, answers: dict[str, Levels]) -> None:
+        record("entered findings", row["hospitalization_id"])
         entries.add_findings(*patient, answers[st.session_state[key]])
 
     with st.container(horizontal=True):
@@ -70,11 +78,13 @@ def draw_findings(page: Page, view: PatientView) -> None:
             )
     st.caption("These start from the notes. A change is stored at once, and counts for 12 h or until a later note.")
     if view.entered:
-        st.button("Withdraw entries", icon=":material/undo:", on_click=entries.withdraw_findings, args=patient)
+        st.button("Withdraw entries", icon=":material/undo:", on_click=withdraw)
 
 
 def draw_checklist(page: Page, view: PatientView) -> None:
+    @checked
     def store(key: str, item: str) -> None:
+        record("answered the checklist", view.now.row["hospitalization_id"])
         answer = _TICKS.get(st.session_state[key])
         page.bedside.entries.tick(view.now.row["hospitalization_id"], view.now.time, item, answer)
 

@@ -29,6 +29,7 @@ from core.risk.exploration.baseline import TOP_PREDICTORS
 from core.risk.exploration.cells import SMALL
 from core.tables import csv_text
 
+from .downloads import download
 from .explorer_criteria import PINS, linked
 from .html import chart, draw, draw_flow, notice
 from .shell import Page
@@ -122,16 +123,14 @@ def show_table(page: Page, table: Table, *, titled: bool = True) -> None:
         heading(table.title, table.note)
     draw("explorer_table", text=table.text())
     name = re.sub(r"\W+", "-", table.title.lower())
-    st.download_button(
+    download(
         "CSV",
         lambda: csv_text(table.safe().numbers().assign(Simulated=page.bedside.dataset.simulated)),
         f"{name}.csv",
-        "text/csv",
+        needs="research",
         key=f"explorer-csv-{name}",
         help=ROUNDING_NOTE,
-        on_click="ignore",
         type="tertiary",
-        icon=":material/download:",
     )
 
 

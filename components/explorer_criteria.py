@@ -9,6 +9,7 @@ from core.errors import UserError
 from core.risk.exploration.links import as_link, from_link
 from core.site import Site
 
+from .downloads import download
 from .html import notice
 from .shell import explaining, remember, remembered
 
@@ -135,13 +136,11 @@ def _save_and_load(site: Site, criteria: Criteria) -> None:
             st.rerun()
     if name := st.session_state.pop(_SAVED, None):
         notice(f"Saved as “{name}”. Model performance now offers it.", "success")
-    st.download_button(
+    download(
         "Download as a file",
         criteria.model_dump_json(indent=2),
         "criteria.json",
-        "application/json",
-        on_click="ignore",
-        icon=":material/download:",
+        needs="research",
         help="For the --criteria option of cohort, build, sweep and report.",
     )
     st.file_uploader("Load a criteria file", type="json", key=_UPLOAD, on_change=_load, max_upload_size=1)

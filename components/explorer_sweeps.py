@@ -9,6 +9,7 @@ from core.metrics import MIN_PER_CLASS
 from core.risk.exploration import Request, Sweep, Sweeps, Table, sweep_table
 from core.risk.exploration.sweep_tables import MINIMUM, WINDOW
 
+from .access import checked, fragment
 from .explorer import heading, show_table
 from .html import chart, draw, notice
 from .shell import Page
@@ -34,7 +35,7 @@ def show_sweeps(page: Page, criteria: Criteria, shown: tuple[Sweep, ...]) -> Non
     done, total = sweeps.progress(criteria, shown)
     waiting = done < total and _may_run(page)
 
-    @st.fragment(run_every=_REFRESH_SECONDS if waiting else None)
+    @fragment(run_every=_REFRESH_SECONDS if waiting else None)
     def drawn() -> None:
         done, total = sweeps.progress(criteria, shown)
         with st.container():
@@ -63,7 +64,7 @@ def _may_run(page: Page) -> bool:
     """A job that failed is started again only when asked, so that it cannot fail in a loop."""
     if error := _failure(page):
         notice(f"{error} The finished points are kept.", "error", "The sweep stopped.")
-        st.button("Resume", on_click=_launch, args=(page,))
+        st.button("Resume", on_click=checked(_launch), args=(page,))
     return not error
 
 

@@ -8,6 +8,7 @@ import streamlit as st
 from core.errors import UserError
 from core.times import parse_time, to_local, to_utc
 
+from .access import record
 from .shell import Page, explaining, remember, remembered
 
 
@@ -59,7 +60,13 @@ def open_patient(page: Page, token: str, *, past: bool) -> None:
 
 
 def chosen_stay(page: Page) -> int | None:
-    return _stays_by_token(page.build, page).get(remembered("patient") or "")
+    """Whoever asks is about to show the patient, so this goes in the access log."""
+    stay = _stays_by_token(page.build, page).get(remembered("patient") or "")
+    if stay is not None:
+        record(
+            "opened patient", page.bedside.stays.at[stay, "hospitalization_id"], detail=st.session_state["last-page"]
+        )
+    return stay
 
 
 def _patient_address(page: Page, token: str, past: bool) -> dict[str, str]:

@@ -12,6 +12,7 @@ from core.risk import checklist, reasons
 from core.risk.patient import HISTORY_HOURS, PatientNote, PatientView, patient_view
 from core.templates import render
 
+from .access import fragment, record
 from .html import chart, draw, notice, scripted
 from .shell import DISCLAIMER, Page
 
@@ -42,7 +43,13 @@ def draw_print_button(page: Page, view: PatientView) -> None:
         **_values(page, view),
     )
     with st.container(width=135):
-        scripted("print", summary, key="print")
+        _print_button(summary, view.now.row["hospitalization_id"])
+
+
+@fragment()
+def _print_button(summary: str, hospitalization_id: str) -> None:
+    if scripted("print", summary, key="print", on_printed_change=lambda: None).printed:
+        record("printed", hospitalization_id, repeats=True)
 
 
 def draw_notes(page: Page, view: PatientView) -> None:

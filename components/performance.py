@@ -11,6 +11,7 @@ from core.risk.evaluation.results import Missing, Results
 from core.risk.evaluation.sections import Section
 from core.risk.evaluation.store import STEPS, Evaluation
 
+from .access import checked, fragment
 from .html import chart, draw, draw_flow, notice
 from .shell import Page
 
@@ -41,7 +42,7 @@ def current_results(page: Page, evaluation: Evaluation) -> Results:
         _follow(page, evaluation, lacking)
     else:
         notice(status.error or "Some results are missing.", "error", "The evaluation did not finish.")
-        st.button("Start it again", on_click=start_evaluating, args=(page.site, evaluation))
+        st.button("Start it again", on_click=checked(start_evaluating), args=(page.site, evaluation))
     return results
 
 
@@ -91,7 +92,7 @@ def show_chart(picture: Chart, *, titled: bool = True) -> None:
     draw("performance_notes", lines=[picture.note])
 
 
-@st.fragment(run_every=1)
+@fragment(run_every=1)
 def _follow(page: Page, evaluation: Evaluation, lacking: int) -> None:
     status = evaluation_job(page.site, evaluation).status()
     if len(evaluation.lacking()) != lacking or not (status and status.active):

@@ -15,6 +15,7 @@ from core.risk.evaluation.results import Results
 from core.risk.evaluation.store import Evaluation
 from core.risk.evaluation.tables import sections
 
+from .access import current_user
 from .html import draw, notice
 from .performance import show_chart, show_section
 from .shell import Page, explaining
@@ -87,6 +88,9 @@ def _timing(page: Page, evaluation: Evaluation, results: Results) -> None:
 
 
 def _upload(page: Page, evaluation: Evaluation, results: Results) -> None:
+    if not current_user().may("patients"):
+        notice("Another model's predictions are matched by patient id, so comparing them needs the clinician role.")
+        return
     left, right = st.columns([2, 1], gap="large")
     file = left.file_uploader(
         "Another model's predictions: a column of hospitalization ids named id, and one named risk, from 0 to 1",
@@ -126,7 +130,7 @@ def _at_threshold(folder: str, models: int, percent: int, _evaluation: Evaluatio
     return with_threshold(_results, _evaluation.test_predictions(), percent / 100)
 
 
-@st.cache_resource(max_entries=8, show_spinner="Comparing the two models…")
+@st.cache_resource(max_entries=2, scope="session", show_spinner="Comparing the two models…")
 def _beside(folder: str, file_id: str, ours: str, _inputs: tuple[Page, Evaluation, Results, UploadedFile]) -> Beside:
     page, evaluation, results, file = _inputs
     risks = read_predictions(file.getvalue(), file.name, page.site.folder)

@@ -11,6 +11,8 @@ from core.commands.report import report_job, start_report, stored_report
 from core.report.document import HTML, PREDICTIONS, TABLES
 from core.risk.evaluation.store import Evaluation
 
+from .access import checked
+from .downloads import download
 from .html import draw, notice
 from .shell import Page, show_progress
 
@@ -29,7 +31,7 @@ def report_button(page: Page, criteria: Criteria) -> None:
     else:
         st.button(
             "Build the report",
-            on_click=start_report,
+            on_click=checked(start_report),
             args=(page.site, evaluation),
             icon=":material/description:",
             help="One HTML file with every result and the methods, and its tables, in a form that can be shared.",
@@ -39,11 +41,8 @@ def report_button(page: Page, criteria: Criteria) -> None:
 
 
 def _downloads(folder: Path) -> None:
-    for label, content, name, kind in (
-        ("Report (HTML)", (folder / HTML).read_bytes, HTML, "text/html"),
-        ("Tables (zip)", lambda: _zipped_tables(folder), f"{TABLES}.zip", "application/zip"),
-    ):
-        st.download_button(label, content, name, kind, on_click="ignore", icon=":material/download:")
+    download("Report (HTML)", (folder / HTML).read_bytes, HTML, needs="research")
+    download("Tables (zip)", lambda: _zipped_tables(folder), f"{TABLES}.zip", needs="research")
     with st.popover("Predictions", type="tertiary"):
         draw("report_predictions", path=folder / PREDICTIONS)
 

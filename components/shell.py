@@ -1,4 +1,4 @@
-"""What every page does first: find the site, keep its build current, and say whether its data is simulated."""
+"""What every page does first: check the visitor, find the site, keep its build current, and say what data it shows."""
 
 import os
 import time
@@ -18,9 +18,9 @@ from core.site import Published, Site
 from core.times import say_hours
 from core.workspace import Workspace
 
-from .access import current_user, fragment
+from .access import checked, current_user, fragment
 from .html import draw, notice
-from .menu import ensure_menu
+from .sign_in import admit
 
 DISCLAIMER = "Research software, not a medical device. It supports clinical judgement and does not replace it."
 _SERVER_BEGAN = time.time()
@@ -53,7 +53,7 @@ def open_page(title: str, lead: str = "") -> Page:
     """For a page that needs data. Until the first build ends it shows the progress, and stops there."""
     site, bedside = open_site(title, lead)
     if bedside is None:
-        if (status := site.job().status()) and status.state == "failed":
+        if (status := site.job().status()) and status.state == "failed" and current_user().may("administer"):
             st.page_link("pages/data.py", label="Choose a folder or change its settings", icon=":material/database:")
         st.stop()
     return Page(site, bedside)
@@ -72,10 +72,7 @@ def open_site(title: str, lead: str = "") -> tuple[Site, Bedside | None]:
 
 
 def open_frame(title: str) -> Site:
-    """The style and the sidebar alone, for a page that does not show the site's export."""
-    os.umask(0o077)
-    ensure_menu()
-    st.session_state["admitted"] = current_user()
+    """The style, the gate and the sidebar alone, for a page that does not show the site's export."""
     if st.session_state.get("last-page") == title:
         # Only a change of page brings the time back from the session: here the Back button took it away.
         st.session_state["at"] = st.query_params.get("at")
@@ -83,6 +80,7 @@ def open_frame(title: str) -> Site:
     st.set_page_config(page_title=f"{title} · offvent", page_icon=str(ASSETS / "icon.svg"), layout="wide")
     st.logo(str(ASSETS / "logo.svg"), size="large")
     st.html(f"<style>{_style_sheets()}</style>")
+    admit(title)
     with explaining(stop=True):
         return _current_site()
 
@@ -158,7 +156,7 @@ def _keep_current(site: Site, published_goal: str | None) -> None:
             if status and status.state == "failed" and status.goal == goal and status.step_began > _SERVER_BEGAN:
                 earlier = " The earlier build is still shown." if published_goal else ""
                 notice(f"{status.error}{earlier}", "error", "The export could not be built.")
-                st.button("Try again", on_click=site.start_build)
+                st.button("Try again", on_click=checked(site.start_build))
                 return
             site.start_build()
             status = job.status()

@@ -6,10 +6,12 @@ from itertools import groupby
 
 import streamlit as st
 
+from core.access.log import LISTED
 from core.risk import ward
 from core.risk.bedside import Assessment
 from core.templates import say_percent
 
+from .access import record
 from .html import draw, draw_choices, notice
 from .navigation import open_patient, patient_link, token_of
 from .shell import Page
@@ -90,6 +92,7 @@ def _draw_lines(page: Page, groups: list[tuple[str, list[_Line]]], *, past: bool
     if not groups:
         notice("No patient matches.")
         return
+    record(LISTED, *(line.patient.row["hospitalization_id"] for _, lines in groups for line in lines), detail="Ward")
     values = {"model": page.bedside.model, "timezone": page.timezone, "trend_hours": ward.TREND_HOURS}
     if token := draw_choices("ward", key="ward-list", groups=groups, past=past, **values):
         open_patient(page, token, past=past)

@@ -1,5 +1,6 @@
 """The dashboard in a real browser. Mark such tests `xdist_group("browser")`, so that they share one server."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -13,14 +14,20 @@ from playwright.sync_api import expect, sync_playwright
 from core.resources import ROOT
 
 TIMEOUT_MS = 60_000
+LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 @contextmanager
-def serving(*arguments, command=(sys.executable, "-m", "core.cli"), cwd=ROOT):
-    """Run `offvent serve`, and yield its address."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    process = subprocess.Popen([*command, "serve", *map(str, arguments), f"--port={port}"], cwd=cwd)
+def serving(*arguments, command=(sys.executable, "-m", "core.cli"), cwd=ROOT, port=None, **options):
+    """Run `offvent serve`, and yield its address. `options` are for `Popen`."""
+    port = port or free_port()
+    options["env"] = options.get("env", os.environ) | {"STREAMLIT_SERVER_HEADLESS": "true"}
+    process = subprocess.Popen([*command, "serve", *map(str, arguments), f"--port={port}"], cwd=cwd, **options)
     try:
         while process.poll() is None:
             with socket.socket() as probe:
@@ -38,7 +45,7 @@ def serving(*arguments, command=(sys.executable, "-m", "core.cli"), cwd=ROOT):
 def chromium():
     installed = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=installed)
+        browser = playwright.chromium.launch(executable_path=installed, args=[LOOPBACK_ONLY])
         yield browser
         browser.close()
 
@@ -68,6 +75,8 @@ def page(browser):
         lambda url: url.startswith("http") and not url.startswith("http://127.0.0.1:"),
         lambda route: (outside.append(route.request.url), route.abort()),
     )
+    # What the page's own policy stops never becomes a request.
+    context.on("console", lambda line: "Content Security Policy" in line.text and outside.append(line.text))
     page = context.new_page()
     yield page
     exceptions = page.get_by_test_id("stException").count()

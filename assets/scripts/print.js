@@ -1,5 +1,5 @@
 // Keeps a summary, escaped by the server, outside the app. The print style sheet shows it in place of the page.
-export default function ({ data, parentElement }) {
+export default function ({ data, parentElement, setTriggerValue }) {
   document.getElementById("ov-print")?.remove();
   const sheet = Object.assign(document.createElement("div"), { id: "ov-print", innerHTML: data });
   document.body.append(sheet);
@@ -9,5 +9,9 @@ export default function ({ data, parentElement }) {
     onclick: () => window.print(),
   });
   parentElement.querySelector("div").replaceChildren(button);
-  return () => sheet.remove();
+  window.onbeforeprint = () => setTriggerValue("printed", true);
+  return () => {
+    sheet.remove();
+    window.onbeforeprint = null;
+  };
 }

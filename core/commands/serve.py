@@ -1,5 +1,6 @@
 """Starting the dashboard."""
 
+import errno
 import os
 import socket
 import sys
@@ -12,7 +13,6 @@ from ..resources import ROOT
 from .options import chosen_site, site_options
 
 SITE_VARIABLE = "OFFVENT_SITE"
-_ADDRESS = "127.0.0.1"
 
 __all__ = ["serve"]
 
@@ -20,13 +20,15 @@ __all__ = ["serve"]
 @click.command()
 @site_options
 @click.option("--port", type=click.IntRange(1, 65535), help="[default: the first free one from 8501]")
-def serve(port: int | None, **options: Any) -> None:
-    """Start the dashboard on the export in DATA, or on the simulated hospital. Only this machine can reach it."""
+@click.option("--address", default="127.0.0.1", show_default=True, help="Any but loopback needs sign-in.")
+def serve(port: int | None, address: str, **options: Any) -> None:
+    """Start the dashboard on the export in DATA, or on the simulated hospital."""
+    from ..access.gate import Gate
     from ..workspace import WORKSPACE_VARIABLE, Workspace
 
-    if port and _is_taken(port):
-        raise UserError(f"Port {port} is in use: give another with --port.")
     workspace = Workspace(options["workspace"])
+    Gate.of(workspace).check_address(address)
+    _check_free(address, port or 0)
     os.environ[WORKSPACE_VARIABLE] = str(workspace.root)
     # A plain restart skips this and the libraries it loads. The dashboard builds whatever it then lacks.
     if any(value is not None for name, value in options.items() if name != "workspace") or not workspace.sites.exists():
@@ -37,6 +39,7 @@ def serve(port: int | None, **options: Any) -> None:
         "streamlit",
         "run",
         str(ROOT / "app.py"),
+        f"--server.address={address}",
         *([f"--server.port={port}"] * bool(port)),
     ]
     # Pages import `core`, which must not meet this process's `offvent.core`.
@@ -58,9 +61,10 @@ def _prepare(options: dict[str, Any]) -> str:
     return site.name
 
 
-def _is_taken(port: int) -> bool:
+def _check_free(address: str, port: int) -> None:
     try:
-        socket.create_server((_ADDRESS, port)).close()
-    except OSError:
-        return True
-    return False
+        socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET).close()
+    except OSError as error:
+        if error.errno in (errno.EADDRINUSE, errno.EACCES):
+            raise UserError(f"Port {port} is in use or reserved: give another with --port.") from None
+        raise UserError(f"{address} is not one of this machine's addresses: give another with --address.") from None

@@ -1,0 +1,41 @@
+from datetime import datetime, time
+
+import streamlit as st
+
+from components.access import gate, record
+from components.downloads import download
+from components.html import draw, notice
+from components.shell import open_frame
+from core.access.log import AccessLog
+from core.tables import csv_text
+
+MOST_ROWS = 200
+
+site = open_frame("Access log")
+draw("header", title="Access log", lead="Who opened, printed or downloaded what, at every site.", simulated=None)
+log = AccessLog(site.workspace)
+events, people = st.tabs(["Events", "People and roles"])
+with events:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        user = st.text_input("Person", placeholder="Anyone", width=240)
+        stay = st.text_input("Hospitalization id", placeholder="Any patient", width=180)
+        day = st.date_input("Since (UTC)", None, format="YYYY-MM-DD", width=150)
+        lists = st.toggle("Include patients seen in a list")
+        since = day and datetime.combine(day, time())
+        download(
+            "CSV",
+            lambda: csv_text(log.read(user=user, stay=stay, since=since, lists=lists)),
+            "access-log.csv",
+            needs="administer",
+        )
+    record("read the access log")
+    rows = log.read(user=user, stay=stay, since=since, lists=lists, most=MOST_ROWS)
+    if rows.empty:
+        notice("Nothing matches.")
+    else:
+        draw("access_log", rows=rows.itertuples(), is_cut=len(rows) == MOST_ROWS, most=MOST_ROWS)
+with people:
+    if policy := gate().policy():
+        draw("access_people", people=policy.people(), path=gate().path, hours=policy.shift_hours)
+    else:
+        notice("Sign-in is not set up, so only this machine is served, and whoever uses it is logged as “local”.")
