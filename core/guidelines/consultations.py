@@ -1,7 +1,7 @@
 """The language model's opinions of a site's patients. Each is stored as it arrives, so stopped work loses none."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ from ..journal import transaction
 from ..llm import Failure
 from ..notes.readers import ReaderSettings
 from ..workspace import digest
-from .chart import Chart
+from .chart import Chart, Document
 from .documents import with_documents
 from .engine import Verdict
 from .opinion import Opinion, ask_opinions, prompt_version
@@ -48,10 +48,14 @@ def case_key(patient: Patient) -> str:
     return digest(patient.recorded.hospitalization_id, patient.recorded.time.isoformat(), summary)
 
 
+def chart_of(patient: Patient, documents: Sequence[Document], model: ModelAdvice) -> Chart:
+    reasons = [line for line in (model.summary, *model.reasons) if line]
+    return replace(Chart.of(patient.case, documents, reasons, patient.remarks), advice=model.choice)
+
+
 def charts_of(dataset: Dataset, patients: Iterable[Patient], advice: Iterable[ModelAdvice]) -> Iterator[tuple[Patient, Chart]]:
     for (patient, documents), model in zip(with_documents(dataset, patients), advice, strict=True):
-        reasons = [line for line in (model.summary, *model.reasons) if line]
-        yield patient, replace(Chart.of(patient.case, documents, reasons, patient.remarks), advice=model.choice)
+        yield patient, chart_of(patient, documents, model)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from .answers import Answer, Answers, answered
 from .case import LIMITS, Case
 from .catalogue import QUANTITIES, TAGS
 from .conditions import Finding, with_consequences
-from .engine import Ruling, audit
+from .engine import Ruling, Verdict, audit
 from .measured import FROM_FLOW, VENOUS, Value
 from .recorded import Recorded, recorded_cases
 
@@ -56,6 +56,16 @@ class Patient:
         silent = audit(Case(id="patient"))
         kept = {"contraindications": ruling.contraindications, "warnings": ruling.warnings}
         return replace(silent, situation="Not an adult", missing=(), **kept)
+
+    def supposing(self, tag: str) -> Verdict:
+        """The verdict if an unconfirmed condition proved true."""
+        present = {tag, *(self.case.conditions or ())}
+        return audit(self.case.model_copy(update={"conditions": frozenset(present), "unconfirmed": None})).verdict
+
+    def unchecked_against(self, mode: str | None) -> list[str]:
+        """The unconfirmed conditions that would rule out "NIV" or "HFNC"."""
+        forbidding = {"stop", f"blocks_{mode.lower()}"} if mode else set()
+        return [tag for tag, found in self.findings.items() if found.holds is None and forbidding & {*TAGS[tag].effects}]
 
     @property
     def has_answers(self) -> bool:

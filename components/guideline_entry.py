@@ -1,0 +1,126 @@
+"""What a clinician enters in a guideline audit: answers, each stored as it is clicked, and a review."""
+
+from collections.abc import Mapping, Sequence
+
+import streamlit as st
+
+from core.commands.audit_patient import audit_store
+from core.errors import UserError
+from core.guidelines.answers import REPLIES, Reply
+from core.guidelines.catalogue import TAGS
+from core.guidelines.conditions import QUESTIONS
+from core.guidelines.consultations import Consultation
+from core.guidelines.patient import Patient
+from core.guidelines.reviews import COMMENT_CHARACTERS, ERRORS, HARMS, Review, what_was_shown
+from core.guidelines.verdicts import SOURCES, ModelAdvice, headline
+from core.workspace import digest
+
+from .access import checked, current_user, record
+from .html import draw, notice
+from .shell import Page
+
+_LABELS = {"yes": "Yes", "no": "No", "not_sure": "Not sure"}
+_NOTICE = "guideline-notice"
+
+
+def draw_questions(page: Page, patient: Patient, advised: str | None) -> None:
+    """First those that could change the verdict or rule out the `advised` mode. One that is answered stays there."""
+    pressing = {*patient.ruling.provisional, *patient.unchecked_against(advised)}
+    first = [tag for tag, finding in patient.findings.items() if tag in pressing or finding.answered_by]
+    draw("guideline_standing", verdict=headline(patient.ruling.verdict), ruling=patient.ruling, pressing=len(pressing))
+    _show_notice("answers")
+    groups = {
+        "The illness": [tag for tag in first if not TAGS[tag].effects],
+        "Contraindications and danger signs": [tag for tag in first if TAGS[tag].effects],
+    }
+    for column, (title, tags) in zip(st.columns(2, gap="large"), groups.items(), strict=True):
+        if tags:
+            with column, st.container(gap="xsmall"):
+                _draw_group(page, patient, title, tags)
+    others = [tag for tag in QUESTIONS if tag not in first]
+    section = st.expander("Other conditions, and those that the records tell", key="guideline-others", on_change="rerun")
+    if section.open:
+        with section, st.container(gap="xsmall"):
+            for tag in others:
+                _draw_question(page, patient, tag)
+
+
+def _draw_group(page: Page, patient: Patient, title: str, tags: Sequence[str]) -> None:
+    open_tags = [tag for tag in tags if patient.findings[tag].holds is None and not patient.findings[tag].answered_by]
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        st.markdown(f"**{title}**", width="stretch")
+        st.button(
+            "No to the rest",
+            key=f"guideline-rest-{title}",
+            disabled=not open_tags,
+            on_click=checked(_store_answers),
+            args=(page, patient, dict.fromkeys(open_tags, "no")),
+        )
+    for tag in tags:
+        _draw_question(page, patient, tag)
+
+
+def _draw_question(page: Page, patient: Patient, tag: str) -> None:
+    finding, recorded = patient.findings[tag], patient.recorded
+    stated = finding.answered_by or finding.holds is not None
+    # The control starts afresh whenever what is stored changes, here or in another browser.
+    key = f"guideline-{tag}-{digest(page.site.name, recorded.hospitalization_id, recorded.time, finding)}"
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        outcome = tag in patient.ruling.provisional and headline(patient.supposing(tag))
+        draw("guideline_question", question=QUESTIONS[tag]["ask"], finding=finding, now=recorded.time, if_yes=outcome)
+        st.segmented_control(
+            QUESTIONS[tag]["ask"],
+            list(REPLIES),
+            default=next((reply for reply, holds in REPLIES.items() if stated and holds is finding.holds), None),
+            format_func=_LABELS.__getitem__,
+            required=bool(stated and not finding.answered_by),
+            key=key,
+            on_change=checked(lambda: _store_answers(page, patient, {tag: st.session_state[key] or "withdrawn"})),
+            label_visibility="collapsed",
+        )
+
+
+def _store_answers(page: Page, patient: Patient, replies: Mapping[str, Reply]) -> None:
+    recorded = patient.recorded
+    try:
+        answers = audit_store(page.site).answers
+        answers.add(recorded.hospitalization_id, recorded.time, replies, recorded.findings, current_user().id)
+    except UserError as error:
+        st.session_state[_NOTICE] = ("answers", str(error), "error")
+
+
+def draw_review(page: Page, patient: Patient, model: ModelAdvice, consultation: Consultation) -> None:
+    reviews, about = audit_store(page.site).reviews, (patient.recorded.hospitalization_id, patient.recorded.time)
+    saved = reviews.table(about)
+    key = f"review-{digest(page.site.name, about[0], about[1].isoformat(), (saved['reviewer'] == current_user().id).sum())}"
+    sources = {"model": model.choice, "rules": True, "llm": consultation.opinion}
+    fields = [*(source for source, spoke in sources.items() if spoke), "errors", "harm", "comment"]
+
+    def save() -> None:
+        review = Review(**{name: st.session_state[f"{key}-{name}"] for name in fields})
+        try:
+            reviews.add(*about, current_user().id, review, what_was_shown(patient, model, consultation))
+        except UserError as error:
+            st.session_state[_NOTICE] = ("review", str(error), "error")
+        else:
+            record("reviewed an audit", about[0], repeats=True)
+            st.session_state[_NOTICE] = ("review", "Your review is saved.", "success")
+
+    with st.form(key):
+        with st.container(horizontal=True):
+            for source in filter(SOURCES.__contains__, fields):
+                st.segmented_control(SOURCES[source], ["agree", "disagree"], format_func=str.capitalize, key=f"{key}-{source}")
+        st.pills("Errors", list(ERRORS), selection_mode="multi", format_func=ERRORS.__getitem__, key=f"{key}-errors")
+        harm = "Harm that following the advice could do"
+        st.segmented_control(harm, list(HARMS), format_func=HARMS.__getitem__, key=f"{key}-harm")
+        st.text_area("Comment", max_chars=COMMENT_CHARACTERS, height=80, key=f"{key}-comment")
+        st.form_submit_button("Save the review", type="primary", on_click=checked(save))
+    _show_notice("review")
+    standing = saved[~saved["superseded"]].fillna("").to_dict("records")[::-1]
+    if standing:
+        draw("guideline_reviews", reviews=standing, sources=SOURCES, errors=ERRORS, harms=HARMS, timezone=page.timezone)
+
+
+def _show_notice(place: str) -> None:
+    if st.session_state.get(_NOTICE, [None])[0] == place:
+        notice(*st.session_state.pop(_NOTICE)[1:])

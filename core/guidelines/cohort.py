@@ -1,0 +1,170 @@
+"""The audit of a whole cohort: a row for each patient, with every verdict and how each pair of them compares."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import starmap
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..cohort.dataset import Dataset
+from ..errors import UserError
+from ..jobs import OnStep, quietly
+from ..resources import code_digest
+from ..workspace import atomically, digest
+from .consultations import case_key, charts_of
+from .engine import Alignment, Verdict
+from .patient import Patient, patients_at
+from .store import AuditStore
+from .verdicts import MODES, ModelAdvice, ShownAdvice, between, shown_advice
+
+PAIRS = {
+    "model_rules": "Model and rules",
+    "model_llm": "Model and language model",
+    "rules_llm": "Rules and language model",
+    "care_model": "Care given and model",
+    "care_rules": "Care given and rules",
+    "care_llm": "Care given and language model",
+}
+KINDS = {
+    "contraindicated": "Contraindicated advice",
+    "model_rules": "Model against rules",
+    "model_llm": "Model against language model",
+    "rules_llm": "Rules against language model",
+    "no_preference": "Model has no preference",
+}
+"""The kinds of disagreement, gravest first. A patient is queued under the first that applies."""
+
+_ANSWERS = ("niv", "hfnc", "preferred")
+_RULED = (
+    *(f"rules_{name}" for name in _ANSWERS),
+    *("situation", "recommendations", "contraindications", "ruled_out", "provisional", "estimated", "answered"),
+    *("hospitalization_id", "case_key"),
+)
+
+
+@dataclass(frozen=True)
+class CohortAudit:
+    """`advice` has a row for each patient: `stay, time, given, outcome`, and the out-of-fold `advice` and `effect`."""
+
+    dataset: Dataset
+    advice: pd.DataFrame
+    store: AuditStore
+
+    @cached_property
+    def key(self) -> str:
+        moments = pd.util.hash_pandas_object(self.advice[["stay", "time"]], index=False).to_numpy().tobytes()
+        return digest(self.dataset.folder.name, moments, code_digest("core/guidelines/*.py", "assets/guideline*.toml"))
+
+    @property
+    def is_ruled(self) -> bool:
+        return self._path.exists()
+
+    def rule(self, on_step: OnStep = quietly) -> None:
+        """Store what the rules say from the records alone, unless that has been done."""
+        if self.is_ruled:
+            return
+        rows = []
+        for patient in patients_at(self.dataset, self.advice):
+            on_step("Applying the guideline rules", len(rows), len(self.advice))
+            rows.append(_ruled(patient))
+        with atomically(self._path) as draft:
+            pd.DataFrame(rows, columns=list(_RULED)).to_parquet(draft)
+
+    def consult(self, on_step: OnStep = quietly) -> int:
+        """Ask the language model about each patient who has no opinion. Returns how many still have none."""
+        if (consultations := self.store.consultations) is None:
+            raise UserError("No language model is configured: set one on the Data page, or give --url.")
+        patients = patients_at(self.dataset, self.advice, self.store.answers)
+        advice = map(out_of_fold_advice, self.advice["advice"], self.advice["effect"])
+        step, answered = "Asking the language model", 0
+        on_step(step, 0, len(self.advice))
+        for done, has_opinion in enumerate(consultations.ask(charts_of(self.dataset, patients, advice)), 1):
+            answered += has_opinion
+            on_step(step, done, len(self.advice))
+        return len(self.advice) - answered
+
+    def table(self) -> pd.DataFrame:
+        """As things stand: with clinicians' answers, and the language model's opinions so far."""
+        self.rule()
+        table = self.advice[["stay", "time", "given", "outcome", "advice", "effect"]].reset_index(drop=True)
+        ruled = pd.read_parquet(self._path)
+        answered = ruled.index[ruled["hospitalization_id"].isin(list(self.store.answers.all()))]
+        for row, patient in zip(answered, patients_at(self.dataset, table.loc[answered], self.store.answers), strict=True):
+            ruled.loc[row] = _ruled(patient)
+        opinions = self.store.consultations.verdicts() if self.store.consultations else {}
+        table = table.join(ruled)
+        rules = starmap(Verdict, zip(*(table[f"rules_{name}"] for name in _ANSWERS), strict=True))
+        compared = [
+            _compared(advice, given, verdict, opinions.get(key), ruled_out.split())
+            | {"llm_status": "ok" if opinions.get(key) else "failed" if key in opinions else "not_asked"}
+            for advice, given, verdict, key, ruled_out in zip(
+                table["advice"], table["given"], rules, table["case_key"], table["ruled_out"], strict=True
+            )
+        ]
+        columns = [*(f"llm_{name}" for name in (*_ANSWERS, "status")), *PAIRS, "disagreement"]
+        return table.drop(columns="case_key").join(pd.DataFrame(compared, columns=columns, dtype="str"))
+
+    @property
+    def _path(self) -> Path:
+        return self.dataset.folder / "guidelines" / f"{self.key}.parquet"
+
+
+def out_of_fold_advice(choice: Any, effect: float) -> ModelAdvice:
+    side = "lower" if effect < 0 else "higher"
+    return ModelAdvice(choice, f"It puts the risk {abs(100 * effect):.1f} points {side} with NIV than with HFNC.")
+
+
+def advice_to_show(dataset: Dataset, moments: pd.DataFrame, store: AuditStore) -> list[ShownAdvice]:
+    """What may be shown of each row's `advice`, given the records and clinicians' answers at its `stay` and `time`."""
+    patients = patients_at(dataset, moments, store.answers)
+    return [shown_advice(choice, patient.ruling) for choice, patient in zip(moments["advice"], patients, strict=True)]
+
+
+def queue(table: pd.DataFrame, reviews: pd.DataFrame) -> pd.DataFrame:
+    """The disagreements, gravest first and then where the model feels most strongly, with their number of `reviews`."""
+    keys = ["hospitalization_id", "time"]
+    counts = reviews[~reviews["superseded"]].groupby(keys).size().to_dict()
+    queued = table.dropna(subset="disagreement")
+    order = {"kind": queued["disagreement"].map(list(KINDS).index), "strength": -queued["effect"].abs()}
+    queued = queued.loc[pd.DataFrame(order).sort_values(list(order), kind="stable").index]
+    return queued.assign(reviews=[counts.get(key, 0) for key in zip(*(queued[name] for name in keys), strict=True)])
+
+
+def _ruled(patient: Patient) -> tuple[Any, ...]:
+    ruling = patient.ruling
+    return (
+        *vars(ruling.verdict).values(),
+        ruling.situation,
+        " ".join(ruling.rules),
+        " ".join(ruling.contraindications),
+        " ".join(mode for mode in MODES if ruling.ruled_out_by(mode)),
+        bool(ruling.provisional),
+        bool(patient.estimates),
+        patient.has_answers,
+        patient.recorded.hospitalization_id,
+        case_key(patient),
+    )
+
+
+def _compared(advice: Any, given: Any, rules: Verdict, llm: Verdict | None, ruled_out: Sequence[str]) -> dict[str, Any]:
+    pairs: dict[str, Alignment] = {
+        "model_rules": rules.alignment(advice),
+        "care_model": "undetermined" if advice not in MODES else "aligned" if advice == given else "not_aligned",
+        "care_rules": rules.alignment(given),
+    }
+    if llm:
+        pairs |= {"model_llm": llm.alignment(advice), "rules_llm": between(rules, llm), "care_llm": llm.alignment(given)}
+    said = {f"llm_{name}": answer for name, answer in vars(llm).items()} if llm else {}
+    return {**said, **pairs, "disagreement": next(_disagreements(advice, llm, pairs, ruled_out), None)}
+
+
+def _disagreements(advice: str, llm: Verdict | None, pairs: dict[str, Alignment], ruled_out: Sequence[str]) -> Iterator[str]:
+    if any(mode == advice or (llm and llm.preferred in (mode, "either")) for mode in ruled_out):
+        yield "contraindicated"
+    differing = [pair for pair in KINDS if pairs.get(pair) == "not_aligned"]
+    yield from (pair for pair in differing if advice in MODES or pair == "rules_llm")
+    if differing:
+        yield "no_preference"

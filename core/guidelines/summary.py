@@ -1,0 +1,205 @@
+"""A cohort's audit as tables of counts. They hold no identifier, note or word of a language model's."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from ..metrics import kappa_estimate
+from ..risk.evaluation.sections import Row, Section, no_section
+from ..risk.exploration.cells import SMALL, Count, Score, Share, Table
+from .catalogue import UNREVIEWED
+from .cohort import PAIRS
+from .engine import Verdict
+from .reviews import ERRORS, HARMS
+from .verdicts import MODES, SOURCES, headline
+
+IN_LINE, FOLLOWED, NOT_FOLLOWED = "In line", "Outcome if given", "Outcome if not given"
+_CHOICES = {"model": "advice", "rules": "rules_preferred", "llm": "llm_preferred", "care": "given"}
+_HEADLINES = ("NIV", "HFNC", "NIV or HFNC", "Neither", "Clinician to decide", "Not enough data")
+_AGREEMENT = "Agreement with the guidelines"
+
+Shared = Callable[[Table], Table]
+
+
+def audit_sections(
+    table: pd.DataFrame, reviews: pd.DataFrame, outcome: str, *, shareable: bool = False
+) -> dict[str, Section]:
+    """Of `CohortAudit.table()` and `Reviews.table()`. `outcome` is the outcome's label.
+
+    If `shareable`, counts are rounded and small ones hidden, in the sentences too.
+    """
+    if len(table) < SMALL:
+        return {"audit_agreement": no_section(_AGREEMENT, f"Not enough data: under {SMALL} patients.")}
+    shared: Shared = Table.safe if shareable else lambda table: table
+    return {
+        "audit_agreement": _agreement(table, shared),
+        "audit_verdicts": Section(shared(_verdicts(table))),
+        "audit_situations": Section(shared(_situations(table))),
+        "audit_outcomes": _outcomes(table, outcome, shared),
+        "audit_reviews": _reviews(table, reviews, shared),
+    }
+
+
+def _in_line(alignments: pd.Series) -> Share:
+    return _share(alignments[alignments.isin(["aligned", "not_aligned"])] == "aligned")
+
+
+def _share(flags: pd.Series, *, as_rate: bool = True) -> Share:
+    return Share(int(flags.sum()), len(flags), as_rate)
+
+
+def _agreement(table: pd.DataFrame, shared: Shared) -> Section:
+    rows: list[Row] = []
+    for pair, label in PAIRS.items():
+        asked = table.dropna(subset=pair)
+        if asked.empty:
+            continue
+        first, second = (asked[_CHOICES[source]] for source in pair.split("_"))
+        named = first.isin(MODES) & second.isin(MODES)
+        first, second, in_line = first[named], second[named], _in_line(asked[pair])
+        smallest = min(int(((first == one) & (second == other)).sum()) for one in MODES for other in MODES)
+        rows.append(
+            {
+                "Pair": label,
+                "Patients": Count(len(asked)),
+                "Could be judged": Count(in_line.n),
+                IN_LINE: in_line,
+                "Both name a mode": Count(len(first)),
+                "Same mode": _share(first == second),
+                "Kappa": Score.of(kappa_estimate(first, second), smallest, decimals=2),
+            }
+        )
+    three = table[["model_rules", "model_llm", "rules_llm"]].dropna()
+    if len(three):
+        judged = three[(three == "aligned").all(axis="columns") | (three == "not_aligned").any(axis="columns")]
+        choices = table.loc[three.index, [_CHOICES[source] for source in SOURCES]]
+        choices = choices[choices.isin(MODES).all(axis="columns")]
+        rows.append(
+            {
+                "Pair": "All three",
+                "Patients": Count(len(three)),
+                "Could be judged": Count(len(judged)),
+                IN_LINE: _share((judged == "aligned").all(axis="columns")),
+                "Both name a mode": Count(len(choices)),
+                "Same mode": _share(choices.eq(choices["advice"], axis="index").all(axis="columns")),
+                "Kappa": Score(()),
+            }
+        )
+    note = (
+        "A pair cannot be judged where one side leaves the choice to a clinician, unless it refuses the other's mode. "
+        "A model with no preference is out of line with a verdict for one mode. Kappa is agreement beyond chance, "
+        "where both name a mode. In brackets are 95% intervals."
+    )
+    result = shared(Table(_AGREEMENT, note, rows))
+    lines = {row["Pair"]: row[IN_LINE] for row in result.rows}
+    findings = [
+        f"{subject} in line with the rules for {share} of the {share.n:,} patients who could be judged."
+        for pair, subject in (("model_rules", "The model's advice was"), ("care_rules", "The care given was"))
+        if isinstance(share := lines[PAIRS[pair]], Share) and share.n >= SMALL
+    ]
+    remarks = [
+        "The model's advice is out of fold. Whatever the records cannot tell, and no clinician has answered, counts "
+        f"as absent, so most verdicts of the rules are provisional. {UNREVIEWED}"
+    ]
+    if not len(three):
+        remarks.append("No language model has given an opinion, so this audit is by the rules alone.")
+    return Section(result, " ".join(findings), remarks)
+
+
+def _headlines(table: pd.DataFrame, source: str) -> pd.Series:
+    answers = table[[f"{source}_{name}" for name in ("niv", "hfnc", "preferred")]].dropna()
+    return pd.Series([headline(Verdict(*row)) for row in answers.itertuples(index=False)], answers.index, dtype="str")
+
+
+def _verdicts(table: pd.DataFrame) -> Table:
+    said = {
+        SOURCES["model"]: table["advice"].replace("indifferent", "NIV or HFNC"),
+        SOURCES["rules"]: _headlines(table, "rules"),
+        SOURCES["llm"]: _headlines(table, "llm"),
+        "Care given": table["given"],
+    }
+    said = {source: column for source, column in said.items() if len(column)}
+    rows: list[Row] = [
+        {"Verdict": name, **{source: _share(column == name, as_rate=False) for source, column in said.items()}}
+        for name in _HEADLINES
+        if any((column == name).any() for column in said.values())
+    ]
+    return Table("What each advised", "For the model, NIV or HFNC means no preference, or that it abstained.", rows)
+
+
+def _situations(table: pd.DataFrame) -> Table:
+    unknown = (table[["rules_niv", "rules_hfnc"]] == "insufficient_data").any(axis="columns")
+    situations = table["situation"].mask(unknown, "Not enough data")
+    groups = [(name, table[situations == name]) for name in situations.value_counts().index]
+    groups += [
+        (label, table[table[column]])
+        for column, label in (
+            ("provisional", "Of all: provisional verdicts"),
+            ("estimated", "Of all: resting on a venous gas or an FiO2 from flow"),
+            ("answered", "Of all: with a clinician's answers"),
+        )
+    ]
+    rows: list[Row] = [
+        {
+            "Situation": name,
+            "Patients": Count(len(group)),
+            "Model in line": _in_line(group["model_rules"]),
+            "Care in line": _in_line(group["care_rules"]),
+        }
+        for name, group in groups
+        if len(group)
+    ]
+    return Table("By situation", "The row of the rules that decided. Shares are of those who could be judged.", rows)
+
+
+def _outcomes(table: pd.DataFrame, outcome: str, shared: Shared) -> Section:
+    known = table.dropna(subset="outcome")
+    advisers = {
+        "Model": ["model"],
+        "Rules": ["rules"],
+        "Language model": ["llm"],
+        "Model and rules": ["model", "rules"],
+        "All three": list(SOURCES),
+    }
+    rows: list[Row] = []
+    for label, sources in advisers.items():
+        for mode in MODES:
+            advised = known[(known[[_CHOICES[source] for source in sources]] == mode).all(axis="columns")]
+            followed = advised["given"] == mode
+            if len(advised):
+                rows.append(
+                    {
+                        "Advice": f"{label}: {mode}",
+                        "Given it": Count(int(followed.sum())),
+                        FOLLOWED: _share(advised.loc[followed, "outcome"] == 1),
+                        "Given the other": Count(int((~followed).sum())),
+                        NOT_FOLLOWED: _share(advised.loc[~followed, "outcome"] == 1),
+                    }
+                )
+    title = "Outcomes by concordance"
+    if not rows:
+        return no_section(title, "Nobody was advised one mode over the other.")
+    note = f"The outcome is: {outcome}. In brackets are 95% intervals."
+    finding = "A description, not an effect: patients who were given the advised mode differ from those who were not."
+    return Section(shared(Table(title, note, rows)), finding)
+
+
+def _reviews(table: pd.DataFrame, reviews: pd.DataFrame, shared: Shared) -> Section:
+    title, keys = "Clinicians' reviews", ["hospitalization_id", "time"]
+    standing = reviews[~reviews["superseded"]]
+    standing = standing[pd.MultiIndex.from_frame(standing[keys]).isin(pd.MultiIndex.from_frame(table[keys]))]
+    if standing.empty:
+        return no_section(title, "No patient of this cohort has been reviewed.")
+    errors = standing["errors"].str.split()
+    flags = {
+        **{f"Agreed with the {name.lower()}": standing[source].dropna() == "agree" for source, name in SOURCES.items()},
+        **{f"Error: {label.lower()}": errors.map(lambda found, name=name: name in found) for name, label in ERRORS.items()},
+        **{f"Possible harm: {label.lower()}": standing["harm"] == name for name, label in HARMS.items()},
+    }
+    rows: list[Row] = [
+        {"Finding": label, "Reviews": Count(len(column)), "Share": _share(column)}
+        for label, column in flags.items()
+        if len(column)
+    ]
+    note = "Each reviewer's latest review of a patient. Reviewers choose what to review, mostly disagreements."
+    return Section(shared(Table(title, note, rows)))
