@@ -38,7 +38,9 @@ def draw_questions(page: Page, patient: Patient, advised: str | None) -> None:
             with column, st.container(gap="xsmall"):
                 _draw_group(page, patient, title, tags)
     others = [tag for tag in QUESTIONS if tag not in first]
-    section = st.expander("Other conditions, and those that the records tell", key="guideline-others", on_change="rerun")
+    section = st.expander(
+        "Other conditions, and those that the records tell", key="guideline-others", on_change="rerun"
+    )
     if section.open:
         with section, st.container(gap="xsmall"):
             for tag in others:
@@ -92,7 +94,8 @@ def _store_answers(page: Page, patient: Patient, replies: Mapping[str, Reply]) -
 def draw_review(page: Page, patient: Patient, model: ModelAdvice, consultation: Consultation) -> None:
     reviews, about = audit_store(page.site).reviews, (patient.recorded.hospitalization_id, patient.recorded.time)
     saved = reviews.table(about)
-    key = f"review-{digest(page.site.name, about[0], about[1].isoformat(), (saved['reviewer'] == current_user().id).sum())}"
+    mine = int((saved["reviewer"] == current_user().id).sum())
+    key = f"review-{digest(page.site.name, about[0], about[1].isoformat(), mine)}"
     sources = {"model": model.choice, "rules": True, "llm": consultation.opinion}
     fields = [*(source for source, spoke in sources.items() if spoke), "errors", "harm", "comment"]
 
@@ -109,7 +112,9 @@ def draw_review(page: Page, patient: Patient, model: ModelAdvice, consultation: 
     with st.form(key):
         with st.container(horizontal=True):
             for source in filter(SOURCES.__contains__, fields):
-                st.segmented_control(SOURCES[source], ["agree", "disagree"], format_func=str.capitalize, key=f"{key}-{source}")
+                st.segmented_control(
+                    SOURCES[source], ["agree", "disagree"], format_func=str.capitalize, key=f"{key}-{source}"
+                )
         st.pills("Errors", list(ERRORS), selection_mode="multi", format_func=ERRORS.__getitem__, key=f"{key}-errors")
         harm = "Harm that following the advice could do"
         st.segmented_control(harm, list(HARMS), format_func=HARMS.__getitem__, key=f"{key}-harm")

@@ -42,7 +42,9 @@ def _dots(table: Table, series: Mapping[str, str], axis: str) -> go.Figure | Non
         points = {
             line + shift: estimate
             for line, row in enumerate(rows)
-            if isinstance(cell := row[column], Share) and _is_drawn(cell) and (estimate := proportion(cell.count, cell.n))
+            if isinstance(cell := row[column], Share)
+            and _is_drawn(cell)
+            and (estimate := proportion(cell.count, cell.n))
         }
         shares = points.values()
         traces.append(
@@ -67,7 +69,12 @@ def _dots(table: Table, series: Mapping[str, str], axis: str) -> go.Figure | Non
         height=110 + (24 + 10 * len(series)) * len(rows),
         showlegend=len(series) > 1,
         xaxis={"title": {"text": axis}, "tickformat": ".0%", "range": [-0.02, 1.02]},
-        yaxis={"tickvals": list(range(len(rows))), "ticktext": labels, "range": [len(rows) - 0.5, -0.5], "showgrid": False},
+        yaxis={
+            "tickvals": list(range(len(rows))),
+            "ticktext": labels,
+            "range": [len(rows) - 0.5, -0.5],
+            "showgrid": False,
+        },
     )
 
 

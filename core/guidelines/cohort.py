@@ -92,7 +92,9 @@ class CohortAudit:
         table = self.advice[["stay", "time", "given", "outcome", "advice", "effect"]].reset_index(drop=True)
         ruled = pd.read_parquet(self._path)
         answered = ruled.index[ruled["hospitalization_id"].isin(list(self.store.answers.all()))]
-        for row, patient in zip(answered, patients_at(self.dataset, table.loc[answered], self.store.answers), strict=True):
+        for row, patient in zip(
+            answered, patients_at(self.dataset, table.loc[answered], self.store.answers), strict=True
+        ):
             ruled.loc[row] = _ruled(patient)
         opinions = self.store.consultations.verdicts() if self.store.consultations else {}
         table = table.join(ruled)
@@ -156,12 +158,18 @@ def _compared(advice: Any, given: Any, rules: Verdict, llm: Verdict | None, rule
         "care_rules": rules.alignment(given),
     }
     if llm:
-        pairs |= {"model_llm": llm.alignment(advice), "rules_llm": between(rules, llm), "care_llm": llm.alignment(given)}
+        pairs |= {
+            "model_llm": llm.alignment(advice),
+            "rules_llm": between(rules, llm),
+            "care_llm": llm.alignment(given),
+        }
     said = {f"llm_{name}": answer for name, answer in vars(llm).items()} if llm else {}
     return {**said, **pairs, "disagreement": next(_disagreements(advice, llm, pairs, ruled_out), None)}
 
 
-def _disagreements(advice: str, llm: Verdict | None, pairs: dict[str, Alignment], ruled_out: Sequence[str]) -> Iterator[str]:
+def _disagreements(
+    advice: str, llm: Verdict | None, pairs: dict[str, Alignment], ruled_out: Sequence[str]
+) -> Iterator[str]:
     if any(mode == advice or (llm and llm.preferred in (mode, "either")) for mode in ruled_out):
         yield "contraindicated"
     differing = [pair for pair in KINDS if pairs.get(pair) == "not_aligned"]

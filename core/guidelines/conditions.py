@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ..resources import asset_table
-from .measured import Charted, OxygenRow, Value
+from .measured import Charted, OxygenRow, Spell, Value
 
 QUESTIONS = asset_table("guideline_questions")
 EXTUBATION_HOURS, SURGERY_HOURS, INFUSION_HOURS = 48, 168, 24
@@ -32,14 +32,6 @@ class Code(NamedTuple):
     time: datetime
     code: str
     version: int
-
-
-class Spell(NamedTuple):
-    """`until` is None unless it had ended by the time in question."""
-
-    time: datetime
-    until: datetime | None
-    unit: str | None = None
 
 
 @dataclass(frozen=True)

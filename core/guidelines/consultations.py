@@ -23,7 +23,8 @@ from .verdicts import ModelAdvice
 _SCHEMA = """
 CREATE TABLE opinions (
     id INTEGER PRIMARY KEY, hospitalization_id TEXT NOT NULL, time TEXT NOT NULL, asked TEXT NOT NULL,
-    case_key TEXT NOT NULL, chart_key TEXT NOT NULL, advice TEXT, opinion TEXT, problem TEXT, answered_at TEXT NOT NULL);
+    case_key TEXT NOT NULL, chart_key TEXT NOT NULL, advice TEXT, opinion TEXT, problem TEXT,
+    answered_at TEXT NOT NULL);
 CREATE INDEX opinions_by_stay ON opinions (hospitalization_id, time);
 """
 _ABOUT = "hospitalization_id = ? AND time = ? AND asked = ?"
@@ -53,7 +54,9 @@ def chart_of(patient: Patient, documents: Sequence[Document], model: ModelAdvice
     return replace(Chart.of(patient.case, documents, reasons, patient.remarks), advice=model.choice)
 
 
-def charts_of(dataset: Dataset, patients: Iterable[Patient], advice: Iterable[ModelAdvice]) -> Iterator[tuple[Patient, Chart]]:
+def charts_of(
+    dataset: Dataset, patients: Iterable[Patient], advice: Iterable[ModelAdvice]
+) -> Iterator[tuple[Patient, Chart]]:
     for (patient, documents), model in zip(with_documents(dataset, patients), advice, strict=True):
         yield patient, chart_of(patient, documents, model)
 
@@ -75,7 +78,9 @@ class Consultations:
         given = [row for row in rows if row[2]]
         if not given:
             return Consultation(problem=problem)
-        of_chart, advice, text, _ = max(given, key=lambda row: (row[0] == key, row[0] == key and row[1] == chart.advice))
+        of_chart, advice, text, _ = max(
+            given, key=lambda row: (row[0] == key, row[0] == key and row[1] == chart.advice)
+        )
         opinion = Opinion.model_validate_json(text)
         if advice != chart.advice:
             changes = {"alignment": opinion.verdict.alignment(chart.advice), "alignment_explanation": None}

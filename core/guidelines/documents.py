@@ -20,14 +20,16 @@ _RECENT = f"time < t AND time >= t - INTERVAL {CHART_HOURS} HOUR"
 
 # Hourly rows would crowd out the notes, so each measure keeps its last value in every few hours, and its range.
 _SERIES = f"""
-SELECT moment, name::VARCHAR AS measure, min(hours(time, t)) AS ago, arg_max(value, (time, value)), min(value), max(value)
+SELECT moment, name::VARCHAR AS measure, min(hours(time, t)) AS ago,
+    arg_max(value, (time, value)), min(value), max(value)
 FROM moments JOIN measurements USING (stay) WHERE {_RECENT}
 GROUP BY moment, measure, floor(hours(time, t) / {_STEP_HOURS}) ORDER BY moment, measure, ago DESC
 """
 _DEVICES = f"""
 SELECT moment, hours(time, t) AS ago, device::VARCHAR FROM moments JOIN respiratory USING (stay)
 WHERE {_RECENT} AND device IS NOT NULL
-QUALIFY device IS DISTINCT FROM lag(device) OVER (PARTITION BY moment ORDER BY time, device) ORDER BY moment, time, device
+QUALIFY device IS DISTINCT FROM lag(device) OVER (PARTITION BY moment ORDER BY time, device)
+ORDER BY moment, time, device
 """
 _TEXTS = f"""
 SELECT moment, kind, title, text, hours(time, t) AS ago
@@ -62,5 +64,7 @@ def _table(series: Sequence[Sequence[Any]], devices: Sequence[Sequence[Any]]) ->
         points = "; ".join(f"{measure.amount(value)} {ago:.0f} h ago" for _, ago, value, _, _ in rows)
         low, high = min(row[3] for row in rows), max(row[4] for row in rows)
         unseen = not {low, high} <= {row[2] for row in rows}
-        lines.append(f"{measure.label}: {points}{f' (range {measure.amount(low)} to {measure.amount(high)})' * unseen}.")
+        lines.append(
+            f"{measure.label}: {points}{f' (range {measure.amount(low)} to {measure.amount(high)})' * unseen}."
+        )
     return Document(f"Charted values of the last {CHART_HOURS} h", "\n".join(lines))

@@ -17,7 +17,6 @@ _ARTERIAL_HEAD_START = timedelta(hours=2)
 _PAO2_STANDS, _PAO2_STANDS_ON_OTHER_OXYGEN = timedelta(hours=4), timedelta(hours=1)
 _WORSE_PH, _WORSE_PCO2 = 0.05, 10
 _HIGHEST_TELLING_SPO2, _NORMAL_SF = 97, 315
-_VENTILATOR = ("imv", "t_piece")
 _LOW_FLOW = ("nasal_cannula", "face_mask")
 _NAMES = {"gcs_total": "gcs"}
 DEVICES = {
@@ -48,6 +47,14 @@ class OxygenRow(NamedTuple):
     litres: float | None
 
 
+class Spell(NamedTuple):
+    """`until` is None unless it had ended by the time in question."""
+
+    time: datetime
+    until: datetime | None
+    unit: str | None = None
+
+
 @dataclass(frozen=True)
 class Value:
     """`marks` say how it falls short of a direct measurement, and `left_out` why the rules are not given it."""
@@ -67,34 +74,37 @@ class _Sample:
 
 
 def chosen_values(
-    time: datetime, gases: Sequence[Charted], vitals: Sequence[Charted], oxygen: Sequence[OxygenRow]
+    time: datetime,
+    gases: Sequence[Charted],
+    vitals: Sequence[Charted],
+    oxygen: Sequence[OxygenRow],
+    ventilation: Sequence[Spell],
 ) -> dict[str, Value]:
     """By the names of a case's numbers. The rows are those known before `time`, oldest first."""
     values = {}
     for row in vitals:
         if row.name in VITAL_HOURS:
             source = "Assessment" if row.name == "gcs_total" else "Vital signs"
-            values[_NAMES.get(row.name, row.name)] = _aged(Value(row.value, row.time, source), time, VITAL_HOURS[row.name])
+            values[_NAMES.get(row.name, row.name)] = _aged(
+                Value(row.value, row.time, source), time, VITAL_HOURS[row.name]
+            )
     if sample := _best_sample(time, gases):
         values |= {name: _aged(value, time, GAS_HOURS) for name, value in _gas_values(sample).items()}
     values |= _oxygenation(time, values, oxygen)
-    ventilated = device_at(time, oxygen) in _VENTILATOR
     for name, value in values.items():
-        if name != "sbp" and device_at(value.time, oxygen) in _VENTILATOR:
+        spell = next((spell for spell in ventilation if spell.time <= value.time < (spell.until or time)), None)
+        if spell and name != "sbp":
             values[name] = replace(value, marks=(*value.marks, ON_VENTILATOR))
-            if name in ("gcs", "respiratory_rate") and not ventilated:
+            if name in ("gcs", "respiratory_rate") and spell.until:
                 values[name] = replace(value, left_out="charted before extubation")
     return values
 
 
-def device_at(time: datetime, oxygen: Sequence[OxygenRow]) -> str | None:
-    return next((row.device for row in reversed(oxygen) if row.time <= time and row.device), None)
-
-
-def fio2_at(time: datetime, oxygen: Sequence[OxygenRow]) -> Value | None:
+def _fio2_at(time: datetime, oxygen: Sequence[OxygenRow]) -> Value | None:
     """A setting holds until it or the device changes. One charted on an earlier device says nothing."""
     rows = [row for row in oxygen if time - timedelta(hours=OXYGEN_HOURS) <= row.time <= time]
-    device, spell = device_at(time, oxygen), []
+    device = next((row.device for row in reversed(oxygen) if row.time <= time and row.device), None)
+    spell = []
     for row in reversed(rows):
         if row.device not in (None, device):
             break
@@ -159,7 +169,11 @@ def _best_sample(time: datetime, gases: Sequence[Charted]) -> _Sample | None:
 
 def _gas_values(sample: _Sample) -> dict[str, Value]:
     values = {}
-    for charted, name, offset in (("ph", "ph", VENOUS_PH_OFFSET), ("pco2", "paco2", VENOUS_PCO2_OFFSET), ("po2", "pao2", 0)):
+    for charted, name, offset in (
+        ("ph", "ph", VENOUS_PH_OFFSET),
+        ("pco2", "paco2", VENOUS_PCO2_OFFSET),
+        ("po2", "pao2", 0),
+    ):
         if (value := sample.values.get(charted)) is None:
             continue
         if sample.venous:
@@ -173,9 +187,9 @@ def _gas_values(sample: _Sample) -> dict[str, Value]:
 def _oxygenation(time: datetime, values: Mapping[str, Value], oxygen: Sequence[OxygenRow]) -> dict[str, Value]:
     """A case has one FiO2, which the rules divide PaO2 by, or SpO2 if there is no PaO2. It must be of that time."""
     pao2, spo2 = (value if value and not value.left_out else None for value in map(values.get, ("pao2", "spo2")))
-    at_gas, at_spo2 = (fio2_at(value.time, oxygen) if value else None for value in (pao2, spo2))
+    at_gas, at_spo2 = (_fio2_at(value.time, oxygen) if value else None for value in (pao2, spo2))
     if pao2 is None:
-        fio2 = at_spo2 if spo2 else fio2_at(time, oxygen)
+        fio2 = at_spo2 if spo2 else _fio2_at(time, oxygen)
         return {"fio2": fio2} if fio2 else {}
     if spo2 and at_spo2 and (spo2.value <= _HIGHEST_TELLING_SPO2 or spo2.value / at_spo2.value > _NORMAL_SF):
         if at_gas is None and pao2.value >= 60:

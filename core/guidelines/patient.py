@@ -42,7 +42,9 @@ class Patient:
     @cached_property
     def case(self) -> Case:
         """A value beyond the rules' limits is as grave as one at the limit, so it is not dropped."""
-        numbers = {name: float(min(max(each.value, LIMITS[name][0]), LIMITS[name][1])) for name, each in self.values.items()}
+        numbers = {
+            name: float(min(max(each.value, LIMITS[name][0]), LIMITS[name][1])) for name, each in self.values.items()
+        }
         present = frozenset(tag for tag, finding in self.findings.items() if finding.holds)
         unconfirmed = frozenset(tag for tag, finding in self.findings.items() if finding.holds is None)
         return Case.model_validate({"id": "patient", "conditions": present, "unconfirmed": unconfirmed, **numbers})
@@ -65,7 +67,9 @@ class Patient:
     def unchecked_against(self, mode: str | None) -> list[str]:
         """The unconfirmed conditions that would rule out "NIV" or "HFNC"."""
         forbidding = {"stop", f"blocks_{mode.lower()}"} if mode else set()
-        return [tag for tag, found in self.findings.items() if found.holds is None and forbidding & {*TAGS[tag].effects}]
+        return [
+            tag for tag, found in self.findings.items() if found.holds is None and forbidding & {*TAGS[tag].effects}
+        ]
 
     @property
     def has_answers(self) -> bool:

@@ -11,8 +11,8 @@ import pandas as pd
 
 from ..cohort.dataset import Dataset
 from ..records.database import Connection, literals
-from .conditions import Code, Course, Finding, Spell, recorded_findings
-from .measured import GAS_HOURS, OXYGEN_HOURS, VITAL_HOURS, Charted, OxygenRow, Value, chosen_values
+from .conditions import Code, Course, Finding, recorded_findings
+from .measured import GAS_HOURS, OXYGEN_HOURS, VITAL_HOURS, Charted, OxygenRow, Spell, Value, chosen_values
 
 LOOK_BACK_HOURS = 48
 ADULT_AGE = 18
@@ -104,7 +104,9 @@ def _recorded(rows: dict[str, list[Sequence[Any]]], first_infusion: datetime | N
         charts_infusions=first_infusion is not None and first_infusion < time,
         code_status=next(((since, status) for since, status in rows["wishes"]), None),
     )
-    values = chosen_values(time, [Charted(*row) for row in rows["gases"]], course.vitals, course.oxygen)
+    values = chosen_values(
+        time, [Charted(*row) for row in rows["gases"]], course.vitals, course.oxygen, course.ventilation
+    )
     if age is not None:
         values["age"] = Value(float(age), admission, "Admission record")
     is_child = age is not None and age < ADULT_AGE

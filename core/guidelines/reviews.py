@@ -56,7 +56,8 @@ def what_was_shown(patient: Patient, model: ModelAdvice, consultation: Consultat
     return {
         "model": "withheld" if shown_advice(model.choice, ruling).withheld else model.choice,
         "rules": headline(ruling.verdict),
-        "llm": opinion and ("withheld" if shown_advice(opinion.preferred, ruling).withheld else headline(opinion.verdict)),
+        "llm": opinion
+        and ("withheld" if shown_advice(opinion.preferred, ruling).withheld else headline(opinion.verdict)),
         "advice": vars(model),
         "values": {name: value for name, value in patient.case.values.items() if value is not None},
         "conditions": sorted(patient.case.conditions or ()),
@@ -72,7 +73,9 @@ class Reviews:
 
     path: Path
 
-    def add(self, hospitalization_id: str, time: datetime, reviewer: str, review: Review, shown: dict[str, Any]) -> None:
+    def add(
+        self, hospitalization_id: str, time: datetime, reviewer: str, review: Review, shown: dict[str, Any]
+    ) -> None:
         judgements = [getattr(review, source) for source in SOURCES]
         if not any(judgements):
             raise UserError("Say whether you agree with at least one of the verdicts.")

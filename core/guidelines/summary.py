@@ -193,7 +193,10 @@ def _reviews(table: pd.DataFrame, reviews: pd.DataFrame, shared: Shared) -> Sect
     errors = standing["errors"].str.split()
     flags = {
         **{f"Agreed with the {name.lower()}": standing[source].dropna() == "agree" for source, name in SOURCES.items()},
-        **{f"Error: {label.lower()}": errors.map(lambda found, name=name: name in found) for name, label in ERRORS.items()},
+        **{
+            f"Error: {label.lower()}": errors.map(lambda found, name=name: name in found)
+            for name, label in ERRORS.items()
+        },
         **{f"Possible harm: {label.lower()}": standing["harm"] == name for name, label in HARMS.items()},
     }
     rows: list[Row] = [

@@ -97,9 +97,15 @@ def _disagreements(choice: Advice | None, ruling: Ruling, llm: Verdict | None) -
         if verdict and verdict.alignment(choice) == "not_aligned" and not shown_advice(choice, ruling).withheld:
             stance = f"the {name} {says} {_stance(verdict, ruling)}"
             if choice == "indifferent":
-                found.append(Alert("difference", f"The model and the {name} differ", f"The model has no preference; {stance}."))
+                found.append(
+                    Alert("difference", f"The model and the {name} differ", f"The model has no preference; {stance}.")
+                )
             else:
-                found.append(Alert("disagreement", f"The model and the {name} disagree", f"The model favours {choice}; {stance}."))
+                found.append(
+                    Alert(
+                        "disagreement", f"The model and the {name} disagree", f"The model favours {choice}; {stance}."
+                    )
+                )
     if llm and between(rules, llm) == "not_aligned" and not shown_advice(llm.preferred, ruling).withheld:
         text = f"The rules say {_stance(rules, ruling)}; the language model says {_stance(llm, ruling)}."
         found.append(Alert("disagreement", "The guideline rules and the language model disagree", text))

@@ -1,0 +1,191 @@
+"""Cases built from a hand-made export. Every stay is judged at hour 100."""
+
+import sqlite3
+
+import pandas as pd
+import pytest
+
+from core.errors import UserError
+from core.guidelines.answers import Answers
+from core.guidelines.catalogue import TAGS
+from core.guidelines.conditions import QUESTIONS
+from core.guidelines.consultations import charts_of
+from core.guidelines.patient import patients_at
+from core.guidelines.verdicts import ModelAdvice
+from tests.exports import HandExport, at, stamp
+
+pytestmark = pytest.mark.xdist_group("recorded-cases")
+
+EXPORT, EXPECTED = HandExport(), {}
+CANNULA = "Nasal Cannula"
+
+
+def stay(name, expected, **details):
+    """`expected` has values and conditions, None being unknown. What is charted at hour 100 is not yet known."""
+    EXPECTED[name] = expected
+    return EXPORT.stay(name, **details).device(100, "High Flow NC", fio2_set=0.9).vital(100, "spo2", 50)
+
+
+def gas(stay, hours, vessel="arterial", drawn=None, **values):
+    for name, value in values.items():
+        stay.lab(hours, f"{name}_{vessel}", value, lab_collect_dttm=stamp(drawn))
+    return stay
+
+
+s = stay("one-sample", {"ph": 7.30, "paco2": 60, "pao2": None})
+gas(gas(s, 95, ph=7.4, pco2=40, po2=90), 98, ph=7.30, pco2=60)
+gas(gas(stay("filed-minutes-apart", {"ph": 7.3, "paco2": 60}), 98, ph=7.3), 98.05, pco2=60)
+gas(gas(stay("later-lone-ph", {"ph": 7.4, "paco2": 40}), 95, ph=7.4, pco2=40), 98, ph=7.39)
+gas(gas(stay("later-worse-ph", {"ph": 7.1, "paco2": None}), 95, ph=7.4, pco2=40), 98, ph=7.1)
+gas(stay("stale", {"ph": None, "sbp": None, "gcs": 14}), 87, ph=7.2, pco2=70).vital(93, "sbp", 70).assessment(
+    90, "gcs_total", 14
+)
+gas(stay("drawn-but-not-reported", {"ph": None}), 100.5, drawn=99, ph=7.2, pco2=70)
+gas(stay("venous", {"ph": 7.28, "paco2": 65, "pao2": None}), 99, "venous", ph=7.25, pco2=70, po2=35)
+s = gas(stay("arterial-nearly-as-new", {"ph": 7.4, "paco2": 40}), 98, ph=7.4, pco2=40)
+gas(s, 99, "venous", ph=7.3, pco2=55)
+s = gas(stay("venous-much-newer", {"ph": 7.33, "paco2": 50, "pao2": None}), 92, ph=7.4, pco2=40, po2=80)
+gas(s, 99, "venous", ph=7.3, pco2=55)
+s = stay("fio2-of-the-draw", {"pao2": 70, "fio2": 0.4}).device(95, "Face Mask", fio2_set=0.4)
+gas(s, 99.8, drawn=99, ph=7.4, pco2=40, po2=70).device(99.5, "Face Mask", fio2_set=0.8).vital(99.7, "spo2", 95)
+s = stay("newer-spo2-on-more-oxygen", {"pao2": None, "spo2": 91, "fio2": 0.6}).device(90, "Room Air")
+gas(s, 96, ph=7.4, pco2=40, po2=85).device(98, "Face Mask", fio2_set=0.6).vital(99, "spo2", 91)
+s = stay("fio2-of-the-spo2", {"spo2": 88, "fio2": 0.33}).device(97, CANNULA, lpm_set=4)
+s.vital(98, "spo2", 88).device(99, CANNULA, lpm_set=6)
+s = stay("setting-of-an-earlier-device", {"fio2": None}).device(95, "Face Mask", fio2_set=0.6)
+s.device(96, None, fio2_set=0.5).device(97, CANNULA).vital(99, "spo2", 95)
+s = stay("flow-with-no-device", {"fio2": 0.36}).device(95, CANNULA, lpm_set=2)
+s.device(97, None, lpm_set=5).vital(99, "spo2", 95)
+s = stay("mask-setting-outranks-flow", {"fio2": 0.4}).device(95, "Face Mask", fio2_set=0.4, lpm_set=10)
+s.device(97, "Face Mask", lpm_set=10).vital(99, "spo2", 95)
+stay("high-flow-is-no-fio2", {"fio2": None}).device(97, "High Flow NC", lpm_set=10).vital(99, "spo2", 95)
+stay("room-air", {"fio2": 0.21}).device(97, "Room Air").vital(99, "spo2", 95)
+gas(stay("beyond-the-limits", {"ph": 6.5, "age": 120}, age=124), 99, ph=6.35, pco2=90)
+stay("child", {"age": 18}, age=12).device(97, "Room Air").vital(99, "spo2", 85)
+
+stay("own-bill", {"copd": None, "copd_exacerbation": None}).billed("J44.1", poa=1)
+s = stay("problem-list", {"copd": True, "copd_exacerbation": None, "heart_failure": None})
+s.problem(50, "J44.1").problem(101, "I50.9")
+EXPORT.stay("earlier-stay", patient="back", admitted=-900, left=-800).billed("428.0", version="ICD9CM")
+stay("earlier-bill", {"heart_failure": True}, patient="back")
+stay("never-ventilated", {"recent_extubation": False, "post_extubation_failure": False, "postoperative": None})
+s = stay("extubated", {"recent_extubation": True, "post_extubation_failure": None, "gcs": None})
+s.ventilated(10, 97).assessment(95, "gcs_total", 6)
+stay("extubated-long-ago", {"recent_extubation": False}).ventilated(10, 51)
+stay("ventilated", {"recent_extubation": True, "weaning_hypercapnic": None}).ventilated(10, 100, off=None)
+stay("theatre", {"postoperative": True}).location(60, 64, "procedural", "OR 3")
+stay("anaesthetic", {"postoperative": True}).location(60, 64, "procedural").ventilated(65, 70)
+stay("endoscopy", {"postoperative": None}).location(60, 64, "procedural", "Endoscopy")
+stay("theatre-later", {"postoperative": None}).location(101, 104, "procedural", "OR 3")
+stay("pressor", {"shock": True}).infusion(90, "norepinephrine", 0.2, "mcg/kg/min")
+s = stay("pressor-stopped", {"shock": False}).infusion(80, "norepinephrine", 0.2, "mcg/kg/min")
+s.infusion(90, "norepinephrine", 0, "mcg/kg/min", "stop").vital(99, "sbp", 120)
+stay("low-pressure", {"shock": None}).vital(99, "sbp", 80)
+
+s = stay("chart", {}).note(51, "Too old.").note(90, "Tiring.").note(100, "Started high flow.").vital(70, "spo2", 93)
+s.revision("n", 1, 80, 80, "Wheezy.", "Progress Note").revision("n", 2, 80, 120, "Later intubated.", "Progress Note")
+s.row("radiology", patient_id=s.patient, radiology_report_dttm=stamp(95), radiology_report_text="Hyperinflated.")
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    return EXPORT.build(tmp_path_factory.mktemp("recorded"))
+
+
+def moments(dataset, names, hours=100):
+    stays = dataset.records.read("stays").set_index("hospitalization_id")["stay"]
+    return pd.DataFrame({"stay": stays[list(names)], "time": at(hours)})
+
+
+@pytest.fixture(scope="module")
+def patients(dataset):
+    return dict(zip(EXPECTED, patients_at(dataset, moments(dataset, EXPECTED)), strict=True))
+
+
+@pytest.mark.parametrize("name", [name for name, expected in EXPECTED.items() if expected])
+def test_the_case_is_what_was_known_and_fresh(patients, name):
+    patient = patients[name]
+    found = patient.case.values | {tag: finding.holds for tag, finding in patient.findings.items()}
+    assert {item: found[item] for item in EXPECTED[name]} == EXPECTED[name]
+
+
+def test_one_patient_is_as_in_the_cohort(dataset, patients):
+    assert list(patients_at(dataset, moments(dataset, ["fio2-of-the-draw"]))) == [patients["fio2-of-the-draw"]]
+
+
+def test_every_condition_can_be_asked():
+    assert QUESTIONS.keys() == TAGS.keys()
+
+
+def test_estimates_are_marked_with_their_source_and_time(patients):
+    venous, flow = patients["venous"], patients["fio2-of-the-spo2"].values["fio2"]
+    assert (venous.values["ph"].marks, venous.values["ph"].time) == (("venous",), at(99))
+    assert "venous gas" in venous.estimates[0]
+    assert (flow.marks, flow.source) == (("estimated from flow",), "Respiratory chart, nasal cannula, 4 L/min")
+    assert patients["stale"].recorded.values["ph"].left_out == "over 12 h old"
+
+
+def test_a_child_gets_no_verdict(patients):
+    assert patients["child"].ruling.verdict.hfnc == "insufficient_data"
+    assert not patients["child"].ruling.rules
+
+
+def test_the_language_model_reads_48_hours_as_they_stood(dataset, patients):
+    [(_, chart)] = charts_of(dataset, [patients["chart"]], [ModelAdvice("NIV")])
+    assert [(document.kind, document.text) for document in chart.documents] == [
+        ("Charted values of the last 48 h", "SpO2: 93% 30 h ago."),
+        ("Clinical note", "Progress Note\nWheezy."),
+        ("Respiratory-therapy note", "Tiring."),
+        ("Radiology report", "Hyperinflated."),
+    ]
+
+
+@pytest.fixture
+def ask(dataset, tmp_path):
+    """Answer at an hour, if there are replies, and return the patient then."""
+    answers = Answers(tmp_path / "answers.sqlite")
+
+    def ask(name, hours, **replies):
+        [patient] = patients_at(dataset, moments(dataset, [name], hours))
+        answers.add(name, at(hours), replies, patient.recorded.findings, "nurse")
+        return type(patient).of(patient.recorded, answers.of(name))
+
+    return ask
+
+
+def test_answers_change_the_verdict_and_settle_it(ask):
+    before = ask("one-sample", 100)
+    assert before.ruling.verdict.preferred == "clinician_review"
+    assert before.supposing("copd_exacerbation").preferred == "NIV"
+    after = ask("one-sample", 100, copd_exacerbation="yes")
+    assert (after.ruling.verdict.preferred, after.findings["copd_exacerbation"].answered_by) == ("NIV", "nurse")
+    assert not ask("one-sample", 100, **dict.fromkeys(after.ruling.provisional, "no")).ruling.provisional
+    assert ask("one-sample", 100, agitation="not_sure").ruling.provisional == ("agitation",)
+
+
+def test_an_answer_holds_forwards_for_its_hours(ask):
+    ask("room-air", 100, agitation="yes", copd="yes")
+    found = [ask("room-air", hours).findings for hours in (99, 111, 113)]
+    assert [(each["agitation"].holds, each["copd"].holds) for each in found] == [
+        (None, None),
+        (True, True),
+        (None, True),
+    ]
+    assert "lapsed" in found[2]["agitation"].source
+
+
+def test_an_answer_overrules_the_records_until_they_learn_more(ask):
+    assert ask("pressor", 100, shock="no").findings["shock"].holds is False
+    assert ask("pressor", 100, shock="withdrawn").findings["shock"].holds
+    ask("pressor", 85, shock="no")
+    assert ask("pressor", 91).findings["shock"].holds
+
+
+def test_answers_are_checked_and_never_changed(ask, tmp_path):
+    ask("room-air", 100, copd="yes")
+    with pytest.raises(UserError, match="not an answer"):
+        ask("room-air", 100, copd="maybe")
+    connection = sqlite3.connect(tmp_path / "answers.sqlite")
+    with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+        connection.execute("DELETE FROM answers")
+    connection.close()
