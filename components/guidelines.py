@@ -15,7 +15,7 @@ from core.guidelines.documents import with_documents
 from core.guidelines.patient import Patient
 from core.guidelines.recorded import Recorded, recorded_cases
 from core.guidelines.verdicts import ModelAdvice, ShownAdvice, alerts, headline, shown_advice
-from core.jobs import Job
+from core.jobs import Job, JobStatus
 
 from .access import current_user, record
 from .guideline_entry import draw_questions, draw_review
@@ -55,9 +55,7 @@ def draw_verdicts(page: Page, audit: Audit) -> None:
     patient, consultation, job = audit.patient, audit.consultation, _job(page, audit)
     status = job.status() if consultation else None
     if consultation and status and status.error:
-        # The cause names the server, whose address is for admins.
-        cause = status.error if current_user().may("administer") else "It could not be reached. Tell an admin."
-        consultation = replace(consultation, problem=cause)
+        consultation = replace(consultation, problem=failure_of(status))
     asking = bool(status and status.active)
     opinion = consultation.opinion if consultation else None
     choice = draw_choices(
@@ -97,6 +95,12 @@ def draw_details(page: Page, audit: Audit) -> None:
     with review:
         st.subheader("Your review")
         draw_review(page, audit.patient, audit.model, audit.consultation or Consultation())
+
+
+def failure_of(status: JobStatus) -> str:
+    """The cause may name the language model's address, which is for admins."""
+    cause = status.error if current_user().may("administer") else None
+    return cause or "The language model did not answer. Try again, or tell an admin."
 
 
 def _job(page: Page, audit: Audit) -> Job:

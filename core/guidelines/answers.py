@@ -63,6 +63,10 @@ class Answers:
         """By hospitalization id."""
         return self._read("")
 
+    def count(self) -> int:
+        with transaction(self.path, _SCHEMA) as connection:
+            return connection.execute("SELECT count(*) FROM answers").fetchone()[0]
+
     def _read(self, where: str, *parameters: str) -> dict[str, list[Answer]]:
         query = f"SELECT hospitalization_id, time, tag, reply, records_said, author FROM answers {where} ORDER BY id"
         found: dict[str, list[Answer]] = {}

@@ -18,7 +18,7 @@ from .consultations import case_key, charts_of
 from .engine import Alignment, Verdict
 from .patient import Patient, patients_at
 from .store import AuditStore
-from .verdicts import MODES, ModelAdvice, ShownAdvice, between, shown_advice
+from .verdicts import MODES, ModelAdvice, ShownAdvice, between, headline, shown_advice
 
 PAIRS = {
     "model_rules": "Model and rules",
@@ -76,7 +76,7 @@ class CohortAudit:
     def consult(self, on_step: OnStep = quietly) -> int:
         """Ask the language model about each patient who has no opinion. Returns how many still have none."""
         if (consultations := self.store.consultations) is None:
-            raise UserError("No language model is configured: set one on the Data page, or give --url.")
+            raise UserError("No language model is configured: set one on the Data page, or give --llm-url.")
         patients = patients_at(self.dataset, self.advice, self.store.answers)
         advice = map(out_of_fold_advice, self.advice["advice"], self.advice["effect"])
         step, answered = "Asking the language model", 0
@@ -133,6 +133,12 @@ def queue(table: pd.DataFrame, reviews: pd.DataFrame) -> pd.DataFrame:
     order = {"kind": queued["disagreement"].map(list(KINDS).index), "strength": -queued["effect"].abs()}
     queued = queued.loc[pd.DataFrame(order).sort_values(list(order), kind="stable").index]
     return queued.assign(reviews=[counts.get(key, 0) for key in zip(*(queued[name] for name in keys), strict=True)])
+
+
+def headlines(table: pd.DataFrame, source: str) -> pd.Series:
+    """The verdicts of "rules" or "llm" in words, for the rows that have one."""
+    answers = table[[f"{source}_{name}" for name in ("niv", "hfnc", "preferred")]].dropna()
+    return pd.Series([headline(Verdict(*row)) for row in answers.itertuples(index=False)], answers.index, dtype="str")
 
 
 def _ruled(patient: Patient) -> tuple[Any, ...]:

@@ -121,6 +121,10 @@ class Consultations:
         with self._connect() as connection:
             return {key: Verdict(*said) if said[0] else None for key, *said in connection.execute(query, [self._asked])}
 
+    def count(self) -> int:
+        with self._connect() as connection:
+            return connection.execute("SELECT coalesce(max(id), 0) FROM opinions").fetchone()[0]
+
     @property
     def _asked(self) -> str:
         return digest(self.settings.reader, self.settings.model or self.settings.url, prompt_version())

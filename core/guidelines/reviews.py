@@ -67,6 +67,10 @@ def what_was_shown(patient: Patient, model: ModelAdvice, consultation: Consultat
     }
 
 
+def for_export(reviews: pd.DataFrame, simulated: bool) -> pd.DataFrame:
+    return reviews.rename(columns={source: f"{source}_judged" for source in SOURCES}).assign(simulated=simulated)
+
+
 @dataclass(frozen=True)
 class Reviews:
     """Keyed on the hospitalization and the time, so they outlast a rebuild or a new export."""
@@ -105,3 +109,7 @@ class Reviews:
         for name in ("time", "reviewed_at"):
             table[name] = pd.to_datetime(table[name], format="ISO8601", utc=True).dt.tz_localize(None).dt.as_unit("us")
         return table.assign(superseded=table.duplicated(["hospitalization_id", "time", "reviewer"], keep="last"))
+
+    def count(self) -> int:
+        with transaction(self.path, _SCHEMA) as connection:
+            return connection.execute("SELECT count(*) FROM reviews").fetchone()[0]

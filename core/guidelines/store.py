@@ -27,3 +27,8 @@ class AuditStore:
         """None if the site has no language model."""
         path = self.site_folder / "guideline-opinions.sqlite"
         return Consultations(path, self.language_model) if self.language_model else None
+
+    def revision(self) -> tuple[object, ...]:
+        """Changes whenever anything here does."""
+        opinions = self.consultations and (self.language_model, self.consultations.count())
+        return self.answers.count(), self.reviews.count(), opinions

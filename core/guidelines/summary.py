@@ -8,10 +8,9 @@ from ..metrics import kappa_estimate
 from ..risk.evaluation.sections import Row, Section, no_section
 from ..risk.exploration.cells import SMALL, Count, Score, Share, Table
 from .catalogue import UNREVIEWED
-from .cohort import PAIRS
-from .engine import Verdict
+from .cohort import PAIRS, headlines
 from .reviews import ERRORS, HARMS
-from .verdicts import MODES, SOURCES, headline
+from .verdicts import MODES, SOURCES
 
 IN_LINE, FOLLOWED, NOT_FOLLOWED = "In line", "Outcome if given", "Outcome if not given"
 _CHOICES = {"model": "advice", "rules": "rules_preferred", "llm": "llm_preferred", "care": "given"}
@@ -106,16 +105,11 @@ def _agreement(table: pd.DataFrame, shared: Shared) -> Section:
     return Section(result, " ".join(findings), remarks)
 
 
-def _headlines(table: pd.DataFrame, source: str) -> pd.Series:
-    answers = table[[f"{source}_{name}" for name in ("niv", "hfnc", "preferred")]].dropna()
-    return pd.Series([headline(Verdict(*row)) for row in answers.itertuples(index=False)], answers.index, dtype="str")
-
-
 def _verdicts(table: pd.DataFrame) -> Table:
     said = {
         SOURCES["model"]: table["advice"].replace("indifferent", "NIV or HFNC"),
-        SOURCES["rules"]: _headlines(table, "rules"),
-        SOURCES["llm"]: _headlines(table, "llm"),
+        SOURCES["rules"]: headlines(table, "rules"),
+        SOURCES["llm"]: headlines(table, "llm"),
         "Care given": table["given"],
     }
     said = {source: column for source, column in said.items() if len(column)}

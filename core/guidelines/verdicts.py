@@ -91,11 +91,14 @@ def alerts(choice: Advice | None, ruling: Ruling, llm: Verdict | None) -> list[A
 
 
 def _disagreements(choice: Advice | None, ruling: Ruling, llm: Verdict | None) -> list[Alert]:
+    """Advice that is withheld is not repeated here."""
     rules, found = ruling.verdict, []
+    choice = None if shown_advice(choice, ruling).withheld else choice
+    llm = None if llm and shown_advice(llm.preferred, ruling).withheld else llm
     others = {"guideline rules": (rules, "say"), "language model": (llm, "says")}
     for name, (verdict, says) in others.items():
-        if verdict and verdict.alignment(choice) == "not_aligned" and not shown_advice(choice, ruling).withheld:
-            stance = f"the {name} {says} {_stance(verdict, ruling)}"
+        if verdict and verdict.alignment(choice) == "not_aligned":
+            stance = f"the {name} {says} {_stance(verdict)}"
             if choice == "indifferent":
                 found.append(
                     Alert("difference", f"The model and the {name} differ", f"The model has no preference; {stance}.")
@@ -106,15 +109,13 @@ def _disagreements(choice: Advice | None, ruling: Ruling, llm: Verdict | None) -
                         "disagreement", f"The model and the {name} disagree", f"The model favours {choice}; {stance}."
                     )
                 )
-    if llm and between(rules, llm) == "not_aligned" and not shown_advice(llm.preferred, ruling).withheld:
-        text = f"The rules say {_stance(rules, ruling)}; the language model says {_stance(llm, ruling)}."
+    if llm and between(rules, llm) == "not_aligned":
+        text = f"The rules say {_stance(rules)}; the language model says {_stance(llm)}."
         found.append(Alert("disagreement", "The guideline rules and the language model disagree", text))
     return found
 
 
-def _stance(verdict: Verdict, ruling: Ruling) -> str:
-    if shown_advice(verdict.preferred, ruling).withheld:
-        return "otherwise"
+def _stance(verdict: Verdict) -> str:
     if verdict.preferred != "clinician_review":
         return headline(verdict)
     answers = dict(zip(MODES, (verdict.niv, verdict.hfnc), strict=True))
