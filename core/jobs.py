@@ -1,11 +1,12 @@
 """Long work: one of our commands, run under a lock, that writes its progress to a file for pages to read."""
 
+import shutil
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -13,15 +14,16 @@ from typing import Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
-from .errors import UserError
+from .errors import DiskFullError, UserError, writing
 from .resources import ROOT
-from .workspace import atomically
+from .workspace import atomically, read_derived, remove_drafts
 
 OnStep = Callable[[str, int, int], None]
 """Called with the name of a step, and how much of it is done out of how much (0 if that is not known)."""
 
 _STARTING_SECONDS = 60
 _WRITE_EVERY_SECONDS = 0.3
+_NO_ROOM_BYTES = 10**6
 _INTERRUPTED = "The work stopped before it had finished. Start it again, or run the command in a terminal to see why."
 
 
@@ -56,6 +58,10 @@ class Job:
     folder: Path
     name: str
 
+    @property
+    def file(self) -> Path:
+        return self.folder / f"{self.name}.json"
+
     def status(self) -> JobStatus | None:
         status = self._read()
         if status is None or not status.active:
@@ -65,13 +71,13 @@ class Job:
         try:
             with self._lock().acquire(timeout=0):
                 status = self._read() or status
-                return status.model_copy(update={"state": "failed", "error": _INTERRUPTED}) if status.active else status
+                return self._interrupted(status) if status.active else status
         except Timeout:
             return status
 
     def start(self, arguments: Sequence[str], goal: str = "") -> None:
         """Run `offvent <arguments>` in the background, unless this job is under way. Paths must be absolute."""
-        with self._lock("start"):
+        with writing(self.folder), self._lock("start"):
             if (status := self.status()) and status.active:
                 return
             self._write(JobStatus(state="starting", goal=goal))
@@ -87,12 +93,6 @@ class Job:
     @contextmanager
     def running(self, also: OnStep, goal: str = "") -> Iterator[OnStep]:
         """Hold the lock, waiting for it if need be. Yields a function that reports progress, to `also` as well."""
-        lock = self._lock()
-        try:
-            lock.acquire(timeout=0.2)
-        except Timeout:
-            also("Waiting for work that is already under way", 0, 0)
-            lock.acquire()
         status, written = JobStatus(state="running", goal=goal), 0.0
 
         def on_step(step: str, done: int, total: int) -> None:
@@ -105,31 +105,54 @@ class Job:
                 self._write(status)
                 written = time.time()
 
+        with writing(self.folder), self._turn(also):
+            try:
+                with writing(self.folder):
+                    self._write(status)
+                    yield on_step
+                status.state = "done"
+            except (UserError, OSError) as error:
+                status.state, status.error = "failed", str(error)
+                raise
+            finally:
+                # Failing to note how the work ended must neither undo its success nor hide its own error.
+                with suppress(UserError, OSError):
+                    self._write(status)
+
+    @contextmanager
+    def _turn(self, on_step: OnStep) -> Iterator[None]:
+        lock = self._lock()
         try:
-            self._write(status)
-            yield on_step
-            status.state = "done"
-        except (UserError, OSError) as error:
-            status.state, status.error = "failed", str(error)
-            raise
+            lock.acquire(timeout=0.2)
+        except Timeout:
+            on_step("Waiting for work that is already under way", 0, 0)
+            lock.acquire()
+        try:
+            with self._lock("start"):
+                remove_drafts(self.folder, self.file.name)
+            yield
         finally:
-            self._write(status)
             lock.release()
 
     def _watch(self, process: subprocess.Popen[bytes]) -> None:
         """A command can end before it ever takes the lock."""
         failed = process.wait() != 0
-        if (status := self._read()) and status.state == "starting":
-            ending = {"state": "failed", "error": _INTERRUPTED} if failed else {"state": "done"}
-            self._write(status.model_copy(update=ending))
+        with suppress(UserError, OSError), self._lock("start"):
+            if (status := self._read()) and status.state == "starting":
+                self._write(self._interrupted(status) if failed else status.model_copy(update={"state": "done"}))
+
+    def _interrupted(self, status: JobStatus) -> JobStatus:
+        """On a full disk a job cannot even write down why it stopped."""
+        is_full = shutil.disk_usage(self.folder).free < _NO_ROOM_BYTES
+        error = str(DiskFullError(self.folder)) if is_full else _INTERRUPTED
+        return status.model_copy(update={"state": "failed", "error": error})
 
     def _lock(self, purpose: str = "run") -> FileLock:
         return FileLock(self.folder / f"{self.name}.{purpose}.lock", mode=0o600)
 
     def _read(self) -> JobStatus | None:
-        path = self.folder / f"{self.name}.json"
-        return JobStatus.model_validate_json(path.read_bytes()) if path.exists() else None
+        return read_derived(self.file, JobStatus)
 
     def _write(self, status: JobStatus) -> None:
-        with atomically(self.folder / f"{self.name}.json") as draft:
+        with atomically(self.file, durable=False) as draft:
             draft.write_text(status.model_dump_json(), encoding="utf-8")

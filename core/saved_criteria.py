@@ -6,11 +6,12 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from .cohort.criteria import PRESETS, Criteria
-from .errors import UserError
-from .workspace import digest, write_text
+from .errors import DamagedError, UserError
+from .workspace import FROM_BACKUP, digest, read_derived, read_stored, write_text
 
 _BUILT_IN = ("paper", "bedside")
 _MAX_NAME = 60
+_FIX = f"{FROM_BACKUP}, or move it aside and save those criteria again"
 
 
 class _Named(BaseModel):
@@ -23,10 +24,13 @@ class SavedCriteria:
     folder: Path
 
     def all(self) -> dict[str, Criteria]:
-        """The paper's and the bedside's, then the site's own by name."""
-        saved = [_Named.model_validate_json(path.read_bytes()) for path in self.folder.glob("saved/[!.]*.json")]
+        """The paper's and the bedside's, then the site's own by name, less any that are `damaged`."""
+        saved = filter(None, self._saved().values())
         own = {entry.name: entry.criteria for entry in sorted(saved, key=lambda entry: entry.name)}
         return {name: PRESETS[name] for name in _BUILT_IN} | own
+
+    def damaged(self) -> list[DamagedError]:
+        return [DamagedError(path, _FIX) for path, entry in self._saved().items() if entry is None]
 
     def save(self, name: str, criteria: Criteria) -> None:
         name = name.strip()
@@ -34,9 +38,10 @@ class SavedCriteria:
             raise UserError(f"Give the criteria a name of up to {_MAX_NAME} characters.")
         if self.all().get(name, criteria) != criteria:
             raise UserError("Other criteria are saved under that name: choose another.")
-        write_text(
-            self.folder / "saved" / f"{digest(name)}.json", _Named(name=name, criteria=criteria).model_dump_json()
-        )
+        path = self.folder / "saved" / f"{digest(name)}.json"
+        if path.exists():
+            read_stored(path, _Named, _FIX)
+        write_text(path, _Named(name=name, criteria=criteria).model_dump_json())
 
     def file(self, criteria: Criteria) -> Path:
         """A file to give a background command as `--criteria`."""
@@ -49,6 +54,9 @@ class SavedCriteria:
     def tested(self) -> int:
         """How many definitions have been tried on the test patients. Each one makes a good figure likelier by luck."""
         return len(list(self.folder.glob("tested/[!.]*.json")))
+
+    def _saved(self) -> dict[Path, _Named | None]:
+        return {path: read_derived(path, _Named) for path in self.folder.glob("saved/[!.]*.json")}
 
     def _store(self, kind: str, criteria: Criteria) -> Path:
         text = criteria.model_dump_json(indent=2)

@@ -1,75 +1,67 @@
-"""A site owns its settings, model and bedside entries. Exports are its snapshots, each built once."""
+"""A site owns its settings, models and bedside entries. Exports are its snapshots, each built once."""
 
+import os
 import re
-import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from filelock import FileLock
+from pydantic import BaseModel
 
-from .cohort.criteria import PRESETS, Criteria
+from . import arrival
+from .builds import Builds, key_of, seal_of
+from .cohort.criteria import Criteria
 from .cohort.dataset import Dataset, build_dataset
-from .errors import UserError
-from .jobs import Job, OnStep, quietly
-from .notes.readers import ReaderSettings, open_reader
-from .records.dates import DateOrder
+from .errors import DamagedError, UserError, writing
+from .jobs import Job, JobStatus, OnStep, quietly
+from .notes.cache import SET_ASIDE, CachedRules
+from .notes.readers import open_reader
+from .notes.schema import Reader
 from .records.doses import dose_table
-from .records.export import find_export
+from .records.export import Export, find_export
 from .resources import source_digest
-from .risk.bedside import Bedside
-from .risk.entries import Entries
-from .risk.readiness import Screen
-from .risk.training import Training, stored_training
 from .saved_criteria import SavedCriteria
-from .site_model import Provenance, SiteModel
-from .times import zone_name
-from .workspace import Workspace, atomically, digest, full_path, write_text
+from .settings import Recipe, Settings
+from .workspace import (
+    FROM_BACKUP,
+    Workspace,
+    atomically,
+    digest,
+    full_path,
+    read_derived,
+    read_stored,
+    remove_drafts,
+    write_text,
+)
 
-_SPARE_BUILDS = 2
+if TYPE_CHECKING:
+    from .risk.bedside import Bedside
+    from .risk.entries import Entries
+    from .site_model import SiteModel
 
-
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    data: Path
-    timezone: str = "UTC"
-    date_order: DateOrder | None = None
-    encoding: str = "utf-8"
-    reader: ReaderSettings = ReaderSettings()
-    audit_model: ReaderSettings | None = None
-    doses: Path | None = None
-    criteria: Criteria = PRESETS["bedside"]
-    screen: Screen = Screen()
-
-    @field_validator("criteria")
-    @classmethod
-    def _without_hindsight(cls, criteria: Criteria) -> Criteria:
-        """Today's patient has no bill yet, and no later limit of care to be excluded for."""
-        return criteria.changed(admission_codes=False, limited_care_hours=0)
-
-    @property
-    def language_model(self) -> ReaderSettings | None:
-        """For the guideline audit: the one named for it, else the note reader's, if that is a language model."""
-        chosen = self.audit_model or self.reader
-        return None if chosen.reader == "rules" else chosen
-
-    def changed(self, **changes: Any) -> Self:
-        try:
-            settings = self.model_validate(self.model_dump() | changes)
-        except ValidationError as error:
-            raise UserError.invalid("Settings", error) from None
-        return settings.model_copy(update={"timezone": zone_name(settings.timezone)})
+RETRAINING = "retraining"
+"""The goal of a build job that retrains."""
+_ATTEMPTS = 3
 
 
-class Published(BaseModel):
-    """The build that the dashboard shows, and the criteria of its model. `goal` is what it was built from."""
-
+class _Pointer(BaseModel):
     build: str
     criteria: Criteria
     goal: str
+
+
+class Published(_Pointer):
+    """The build that the dashboard shows, and the criteria of its model. `goal` is what it was built from.
+
+    `models` changes whenever the site's model files do, so that the whole serves as a cache key.
+    """
+
+    models: str
 
 
 @dataclass(frozen=True)
@@ -82,30 +74,41 @@ class Site:
 
     @classmethod
     def all(cls, workspace: Workspace) -> list[Self]:
+        """All but the `unreadable`."""
         return [
-            cls(workspace, path.parent.name, Settings.model_validate_json(path.read_bytes()))
-            for path in sorted(workspace.sites.glob("*/settings.json"))
+            cls(workspace, name, found) for name, found in _stored(workspace).items() if isinstance(found, Settings)
         ]
+
+    @staticmethod
+    def unreadable(workspace: Workspace) -> dict[str, DamagedError]:
+        """The sites whose settings are damaged."""
+        return {name: found for name, found in _stored(workspace).items() if isinstance(found, DamagedError)}
 
     @classmethod
     def open(cls, data: Path | str | None = None, workspace: Workspace | None = None, name: str | None = None) -> Self:
         """The site called `name`, else the one whose folder is `data`, else the simulated hospital; made if new.
 
-        Two folders with one name are two sites, so that no hospital gets another's model by accident.
+        Two folders with one name are two sites, so that no hospital gets another's model by accident. If `data` is a
+        link, the site follows it wherever it later points.
         """
         workspace = workspace or Workspace()
-        folder = workspace.simulated_hospital if data is None else full_path(data)
+        folder = workspace.simulated_hospital if data is None else _keeping_link(data)
         if folder != workspace.simulated_hospital:
             find_export(folder)
-        with workspace.lock():
-            sites = {site.name: site for site in cls.all(workspace)}
+        with writing(workspace.root), workspace.lock():
+            sites, unreadable = {site.name: site for site in cls.all(workspace)}, cls.unreadable(workspace)
             if name is None:
-                known = (site.name for site in sites.values() if site.settings.data == folder)
+                known = sorted(
+                    (site for site in sites.values() if site.settings.data.resolve() == folder.resolve()),
+                    key=lambda site: site.settings.data != folder,
+                )
                 stem = _slug(folder.name[:50])
                 unused = (n for n in (stem, *(f"{stem}-{i + 2}" for i in range(len(sites)))) if n not in sites)
-                name = next(chain(known, unused))
-            elif (name := _slug(name)) not in sites and data is None:
+                name = next(chain((site.name for site in known), unused))
+            elif (name := _slug(name)) not in sites | unreadable and data is None:
                 raise UserError(f"There is no site {name}: give its export's folder, or one of: {', '.join(sites)}.")
+            if name in unreadable:
+                raise unreadable[name]
             if name in sites:
                 return sites[name] if data is None else sites[name].changed(data=folder)
             site = cls(workspace, name, Settings(data=folder))
@@ -121,24 +124,50 @@ class Site:
         return self.settings.data == self.workspace.simulated_hospital
 
     @property
-    def entries(self) -> Entries:
+    def entries(self) -> "Entries":
+        from .risk.entries import Entries
+
         return Entries(self.folder / "entries.sqlite")
 
     @property
     def saved_criteria(self) -> SavedCriteria:
         return SavedCriteria(self.folder / "criteria")
 
+    @property
+    def model(self) -> "SiteModel":
+        from .site_model import SiteModel
+
+        return SiteModel(self)
+
     def job(self, name: str = "build") -> Job:
         return Job(self.folder / "jobs", name)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Held briefly, to write the settings, the pointer or a model version. Its holder may take it again."""
+        with writing(self.folder):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with FileLock(self.folder / "site.lock", mode=0o600, is_singleton=True):
+                for name in ("settings.json", "published.json"):
+                    remove_drafts(self.folder, name)
+                remove_drafts(self.folder / "models")
+                yield
 
     def changed(self, **changes: Any) -> Self:
         return replace(self, settings=self.settings.changed(**changes))
 
     def stored_settings(self) -> Settings:
-        return Settings.model_validate_json((self.folder / "settings.json").read_bytes())
+        return _read_settings(self.folder / "settings.json")
 
     def save(self) -> None:
-        write_text(self.folder / "settings.json", self.settings.model_dump_json(indent=2))
+        with self.lock():
+            self._write(self.settings)
+
+    def update(self, **changes: Any) -> Self:
+        """Store these changes alone, keeping whatever someone else has saved meanwhile."""
+        with self.lock():
+            self._write(settings := self.stored_settings().changed(**changes))
+        return replace(self, settings=settings)
 
     def arguments(self) -> list[str]:
         """The options that point a command at this site."""
@@ -147,29 +176,29 @@ class Site:
     def goal(self) -> str:
         """Names all that a build and its model depend on. The dashboard is current when this is the published goal."""
         unwritten = self.is_simulated_hospital and not self.settings.data.exists()
-        return self._goal_of(None if unwritten else self._build_key())
+        return _goal(None if unwritten else self._build_key(find_export(self.settings.data)), self.settings.criteria)
 
     def published(self) -> Published | None:
-        path = self.folder / "published.json"
-        if not path.exists():
+        """None also if it is damaged, or another offvent built it: it is then simply built again."""
+        pointer = self._pointer()
+        if not (pointer and pointer.build.startswith(source_digest()) and self._builds.is_whole(pointer.build)):
             return None
-        published = Published.model_validate_json(path.read_bytes())
-        usable = published.build.startswith(source_digest()) and (self.folder / "builds" / published.build).is_dir()
-        return published if usable else None
+        files = chain(self.folder.glob("models/[!.]*.json"), self.folder.glob("models/[!.]*/*.json"))
+        stamps = sorted((str(path), stat.st_size, stat.st_mtime_ns) for path in files for stat in [path.stat()])
+        return Published(**dict(pointer), models=digest(stamps))
 
     def build_named(self, name: str) -> Dataset:
-        for folder in self.folder.glob("builds/[!.]*"):
-            if folder.name == name:
-                return Dataset.open(folder)
+        if name in self._builds.names() and (dataset := self._builds.open(name)):
+            return dataset
         raise UserError("That build of the site is gone: run `offvent build`.")
 
-    def published_bedside(self, published: Published) -> Bedside:
-        dataset = self.build_named(published.build)
-        return self._bedside(dataset, published.criteria, stored_training(dataset, published.criteria))
+    def published_bedside(self, published: Published) -> "Bedside":
+        return self.model.bedside(self.build_named(published.build), published.criteria)
 
-    def start_build(self) -> None:
-        """Run `offvent build` in the background, with the stored settings."""
-        self.job().start(["build", *self.arguments()], self.goal())
+    def start_build(self, by: str = "the dashboard", *, retrain: bool = False, as_it_is: bool = False) -> None:
+        """Run `offvent build` or `offvent retrain` in the background, with the stored settings."""
+        options = [*self.arguments(), f"--by={by}", *["--as-it-is"] * as_it_is]
+        self.job().start(["retrain" if retrain else "build", *options], RETRAINING if retrain else self.goal())
 
     def dataset(self, on_step: OnStep = quietly) -> Dataset:
         """The export's cohort and features, built if they have not been."""
@@ -178,81 +207,177 @@ class Site:
         with self.job().running(on_step) as report:
             return self._built() or self._build_dataset(report)
 
-    def bedside(self, on_step: OnStep = quietly) -> Bedside:
-        """The dataset with its bedside model, built and trained if they have not been."""
-        dataset, criteria = self.dataset(on_step), self.settings.criteria
-        training = stored_training(dataset, criteria, on_step)
-        if not self._model.path.exists():
-            self._model.update(training, Provenance.of(dataset, criteria))
-        return self._bedside(dataset, criteria, training)
+    def bedside(self, on_step: OnStep = quietly) -> "Bedside":
+        """The dataset with the version of the site's model that fits it, which is trained only if none does."""
+        bedside = self.model.bedside(self.dataset(on_step), self.settings.criteria, on_step)
+        self.model.check(bedside)
+        return bedside
 
-    def build(self, on_step: OnStep = quietly) -> Bedside:
-        """As `bedside`, but retry any notes that failed, then store the settings and publish to the dashboard."""
+    def build(
+        self, on_step: OnStep = quietly, *, retrain: bool = False, as_it_is: bool = False, by: str | None = None
+    ) -> "Bedside":
+        """As `bedside`, but retry any notes that failed, then store the settings and publish to the dashboard.
+
+        An export that looks unfinished is refused unless it is taken `as_it_is`.
+        """
+        from .site_model import act
+
         stored, criteria = self.stored_settings(), self.settings.criteria
         changes = {name: value for name, value in self.settings if value != getattr(stored, name)}
-        with self.job().running(on_step, self.goal()) as report:
+        with self.job().running(on_step, RETRAINING if retrain else self.goal()) as report:
             dataset = self._built()
             if dataset is None or dataset.manifest.notes_failed:
                 dataset = self._build_dataset(report)
-            training = stored_training(dataset, criteria, report)
-            self._model.update(training, Provenance.of(dataset, criteria))
-            if changes:
-                # Someone may have saved other settings meanwhile.
-                replace(self, settings=self.stored_settings().model_copy(update=changes)).save()
-            goal = self._goal_of(dataset.folder.name.rpartition("-")[0])
-            published = Published(build=dataset.folder.name, criteria=criteria, goal=goal)
-            write_text(self.folder / "published.json", published.model_dump_json())
-            return self._bedside(dataset, criteria, training)
+            if not as_it_is and (why := self.why_unfinished(dataset)):
+                raise UserError(
+                    f"The export looks unfinished, so it was not published: {why}. "
+                    "If it is meant to be so, build with --as-it-is, or tick that box on the Data page."
+                )
+            new = self.model.retrain(dataset, criteria, report, by) if retrain else None
+            if not new:
+                self.model.bedside(dataset, criteria, report, by)
+            if not self.entries.path.exists():
+                self.entries.revision()  # Made now, since pages must still read it once the disk is full.
+            with self.lock():
+                if changes:
+                    self.update(**changes)
+                self._publish(dataset.folder.name, criteria)
+                # Chosen again under the lock, since someone may have restored another version meanwhile.
+                if version := (new or self.model.bedside(dataset, criteria)).version:
+                    self.model.stored.use(version, act(by))
+            return self.model.bedside(dataset, criteria)
 
-    def _goal_of(self, build_key: str | None) -> str:
-        return digest(build_key, self.settings.criteria.model_dump_json())
+    def restore(self, version: int, by: str | None = None) -> None:
+        """Put an earlier version back in use, with its criteria. It needs neither the export nor a build."""
+        from .site_model import act
 
-    def _build_key(self) -> str:
+        with self.lock():
+            published = self.published()
+            card = self.model.restorable(version, self.build_named(published.build) if published else None)
+            self.update(criteria=card.provenance.criteria)
+            if published:
+                self._publish(published.build, card.provenance.criteria)
+            self.model.stored.use(version, act(by))
+
+    def why_unfinished(self, dataset: Dataset) -> str | None:
+        earlier = self._published_dataset()
+        return arrival.why_unfinished(earlier, dataset) if earlier else None
+
+    def damage(self) -> list[str]:
+        """Damaged files that stop nothing, and what is done about each."""
+        pointer, status = self._pointer(), self.job().file
+        derived = {
+            self.folder / "published.json": pointer is None,
+            status: read_derived(status, JobStatus) is None,
+        }
+        if pointer and pointer.build.startswith(source_digest()):
+            derived[self._builds.folder / pointer.build] = not self._builds.is_whole(pointer.build)
+        damaged = [path for path, is_unreadable in derived.items() if is_unreadable and path.exists()]
+        return [
+            *(f"{path} is damaged, and is made again by building." for path in damaged),
+            *(
+                f"A note cache was damaged, so its notes are read again. Delete {path} to end this message."
+                for path in self.workspace.root.glob(f"*-cache.sqlite{SET_ASIDE}")
+            ),
+            *map(str, self.saved_criteria.damaged()),
+        ]
+
+    @property
+    def _builds(self) -> Builds:
+        return Builds(self.folder / "builds")
+
+    def _write(self, settings: Settings) -> None:
+        write_text(self.folder / "settings.json", settings.model_dump_json(indent=2))
+
+    def _pointer(self) -> _Pointer | None:
+        return read_derived(self.folder / "published.json", _Pointer)
+
+    def _publish(self, build: str, criteria: Criteria) -> None:
+        pointer = _Pointer(build=build, criteria=criteria, goal=_goal(key_of(build), criteria))
+        write_text(self.folder / "published.json", pointer.model_dump_json())
+
+    def _published_dataset(self) -> Dataset | None:
+        return self._builds.open(published.build) if (published := self.published()) else None
+
+    def _build_key(self, export: Export) -> str:
         settings = self.settings
-        stamp = find_export(settings.data).stamp()
-        inputs = (settings.data, stamp, settings.timezone, settings.date_order, settings.encoding)
+        inputs = (settings.data.resolve(), export.stamp(), settings.timezone, settings.date_order, settings.encoding)
         return f"{source_digest()}-{digest(inputs, open_reader(settings.reader).identity, dose_table(settings.doses))}"
 
     def _built(self) -> Dataset | None:
-        if not self.settings.data.exists():
-            return None
-        folder = max(self.folder.glob(f"builds/{self._build_key()}-*"), default=None)
-        return Dataset.open(folder) if folder else None
+        data = self.settings.data
+        return self._builds.newest(self._build_key(find_export(data))) if data.exists() else None
 
     def _build_dataset(self, on_step: OnStep) -> Dataset:
-        """The caller holds the build's lock."""
-        settings, builds = self.settings, self.folder / "builds"
-        if self.is_simulated_hospital and not settings.data.exists():
+        """The caller holds the build's lock. An export that changes while it is read is read again once it is still."""
+        data = self.settings.data
+        if self.is_simulated_hospital and not data.exists():
             from .simulation import simulate
 
             on_step("Simulating a hospital", 0, 0)
-            with atomically(settings.data) as draft:
+            remove_drafts(data.parent, data.name)
+            with atomically(data) as draft:
                 simulate(draft)
-        published = self.published()
-        spare = [path for path in builds.glob("[!.]*") if not published or path.name != published.build]
-        for path in [*builds.glob(".draft-*"), *sorted(spare, key=lambda path: path.name[-19:])[:-_SPARE_BUILDS]]:
-            shutil.rmtree(path)
-        folder = builds / f"{self._build_key()}-{time.time_ns()}"
-        with atomically(folder) as draft:
-            draft.mkdir(mode=0o700)
+        self._builds.prune(pointer.build if (pointer := self._pointer()) else None)
+        for _ in range(_ATTEMPTS):
+            export = find_export(data)
+            stamps = arrival.table_stamps(export)
+            try:
+                return self._build_from(export, stamps, on_step)
+            except Exception:
+                # Whatever went wrong with half a file says nothing about the whole one.
+                if arrival.stamps_now(data) == stamps:
+                    raise
+            arrival.wait_until_still(data, on_step)
+        raise arrival.StillChangingError(data)
+
+    def _build_from(self, export: Export, stamps: dict[str, str], on_step: OnStep) -> Dataset:
+        settings, began, earlier = self.settings, time.monotonic(), self._published_dataset()
+
+        def fill(folder: Path) -> None:
             build_dataset(
-                find_export(settings.data),
-                draft,
-                open_reader(settings.reader, self.workspace.note_cache),
+                export,
+                folder,
+                self._reader(),
                 timezone=settings.timezone,
                 date_order=settings.date_order,
                 doses=settings.doses,
                 on_step=on_step,
             )
-        return Dataset.open(folder)
+            if earlier and seal_of(earlier).table_stamps != stamps:
+                time.sleep(max(began + arrival.SETTLE_SECONDS - time.monotonic(), 0))
+            if arrival.stamps_now(settings.data) != stamps:
+                raise arrival.StillChangingError(settings.data)
 
-    @property
-    def _model(self) -> SiteModel:
-        return SiteModel(self.folder / "model.json")
+        return self._builds.add(self._build_key(export), Recipe.of(settings), stamps, fill)
 
-    def _bedside(self, dataset: Dataset, criteria: Criteria, training: Training) -> Bedside:
-        model, note = self._model.choose(training, Provenance.of(dataset, criteria))
-        return Bedside(dataset, criteria, model, note, self.settings.screen, self.entries)
+    def _reader(self) -> Reader:
+        reader = open_reader(self.settings.reader, self.workspace.note_cache)
+        return CachedRules(reader, self.workspace.rule_cache) if self.settings.reader.reader == "rules" else reader
+
+
+def _goal(build_key: str | None, criteria: Criteria) -> str:
+    return digest(build_key, criteria.model_dump_json())
+
+
+def _read_settings(path: Path) -> Settings:
+    again = f"`offvent build DATA --site {path.parent.name}` with the site's options; its models and entries are kept"
+    return read_stored(path, Settings, f"correct it, {FROM_BACKUP}, or move it aside and run {again}")
+
+
+def _stored(workspace: Workspace) -> dict[str, Settings | DamagedError]:
+    found: dict[str, Settings | DamagedError] = {}
+    for path in sorted(workspace.sites.glob("*/settings.json")):
+        try:
+            found[path.parent.name] = _read_settings(path)
+        except DamagedError as error:
+            found[path.parent.name] = error
+    return found
+
+
+def _keeping_link(data: Path | str) -> Path:
+    written = Path(os.path.expanduser(data))  # noqa: PTH111 (see `full_path`)
+    return full_path(written.parent) / written.name if written.is_symlink() else full_path(written)
 
 
 def _slug(name: str) -> str:

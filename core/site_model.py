@@ -1,62 +1,181 @@
-"""A site's last model to earn a probability. It serves later exports that are too small to train on."""
+"""Which version of a site's model serves a build, and when a new one is trained.
 
+The version last put in use serves every later export. Only when no version fits the build's reader, doses, criteria and
+kind of data is one trained unasked.
+"""
+
+import getpass
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError
+from importlib.metadata import version as installed_version
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from .cohort.criteria import Criteria
+from .builds import seal_of
+from .cohort.criteria import PRESETS, Criteria
 from .cohort.dataset import Dataset
+from .errors import DamagedError, UserError
+from .jobs import OnStep, quietly
+from .resources import code_digest
+from .risk.bedside import Bedside
+from .risk.card import Act, Card, Provenance, TrainingData
+from .risk.drift import MIN_PATIENTS, Drift, Inputs, last_days, learnt_from, measure_drift
 from .risk.model import RiskModel
-from .risk.training import Training
-from .workspace import write_text
+from .risk.training import stored_training
+from .risk.versions import Versions
+from .settings import Recipe
+from .workspace import FROM_BACKUP, digest, read_derived, read_stored, write_text
+
+if TYPE_CHECKING:
+    from .site import Site
+
+_DAMAGED = "The site's model is damaged: an admin can restore another version, or retrain, on Model versions."
 
 
-class Provenance(BaseModel):
-    """What a model's inputs mean. A model is fed only by an export with the same."""
-
+class _FormatOneProvenance(BaseModel):
     simulated: bool
     reader: str
     doses: str
     criteria: Criteria
 
-    @classmethod
-    def of(cls, dataset: Dataset, criteria: Criteria) -> Self:
-        manifest = dataset.manifest
-        return cls(simulated=dataset.simulated, reader=manifest.reader, doses=manifest.doses, criteria=criteria)
 
-
-class _Stored(BaseModel):
-    provenance: Provenance
+class _FormatOneModel(BaseModel):
+    provenance: _FormatOneProvenance
     model: RiskModel
-
-
-_MISMATCHES = {
-    "simulated": "simulated and real patients never share one",
-    "reader": "it had another note reader",
-    "doses": "it had other dose equivalents",
-    "criteria": "it had other criteria",
-}
 
 
 @dataclass(frozen=True)
 class SiteModel:
-    path: Path
+    site: "Site"
 
-    def update(self, training: Training, provenance: Provenance) -> None:
-        """A full export that earns no probability also ends the earlier model's."""
-        if training.model:
-            write_text(self.path, _Stored(provenance=provenance, model=training.model).model_dump_json())
-        elif not training.too_few:
-            self.path.unlink(missing_ok=True)
+    @property
+    def stored(self) -> Versions:
+        """As they are on disk: see `versions`."""
+        return Versions(self.site.folder / "models")
 
-    def choose(self, training: Training, provenance: Provenance) -> tuple[RiskModel | None, str | None]:
-        """The model for an export, and what to say if it is not the export's own."""
-        if not (training.too_few and self.path.exists()):
-            return training.model, training.why_not
-        earlier = _Stored.model_validate_json(self.path.read_bytes())
-        for name, why in _MISMATCHES.items():
-            if getattr(earlier.provenance, name) != getattr(provenance, name):
-                return None, f"{training.why_not} The site's earlier model is not used: {why}."
-        return earlier.model, "This export is too small to train on, so the site's earlier model is used."
+    def versions(self) -> Versions:
+        """The one model of a workspace of format 1 becomes version 1, in a single step. Its own file is left alone."""
+        earlier = self.site.folder / "model.json"
+        if earlier.exists() and not self.stored.numbers():
+            found = read_stored(earlier, _FormatOneModel, f"{FROM_BACKUP}, or run `offvent retrain`")
+            provenance = Provenance(**dict(found.provenance), recipe=Recipe.of(self.site.stored_settings()))
+            with self.site.lock():
+                if not self.stored.numbers():
+                    self.stored.add(found.model, provenance, None, None, "Taken over from an earlier offvent")
+        return self.stored
+
+    def bedside(
+        self, dataset: Dataset, criteria: Criteria, on_step: OnStep = quietly, by: str | None = None
+    ) -> Bedside:
+        """A version that is trained here serves whatever it fits, but displaces none that was put in use."""
+        provenance, parts = _provenance(dataset, criteria), (self.site.settings.screen, self.site.entries)
+        try:
+            card = self._fitting(provenance) or self._train_unasked(dataset, provenance, on_step, by)
+            model = self.stored.model(card) if card else None
+        except DamagedError:
+            return Bedside(dataset, criteria, None, _DAMAGED, *parts, model_damaged=True)
+        if card:
+            return Bedside(dataset, criteria, model, card.provenance.caution(provenance), *parts, version=card.version)
+        note, mismatch = stored_training(dataset, criteria).why_not, self._mismatch(provenance)
+        earlier = f" The site's earlier model is not used: {mismatch}." if mismatch else ""
+        return Bedside(dataset, criteria, None, f"{note}{earlier}", *parts)
+
+    def check(self, bedside: Bedside) -> None:
+        """Raise what is wrong, if the model that should serve `bedside` is damaged."""
+        if bedside.model_damaged and (card := self._fitting(_provenance(bedside.dataset, bedside.criteria))):
+            self.stored.model(card)
+
+    def retrain(self, dataset: Dataset, criteria: Criteria, on_step: OnStep, by: str | None) -> Card:
+        """A new version, which is not yet in use."""
+        training = stored_training(dataset, criteria, on_step)
+        if training.model is None:
+            raise UserError(f"No new version was made, and nothing has changed. {training.why_not}")
+        data = self._tested(training.model, dataset, criteria, on_step)
+        try:
+            versions = self.versions()
+        except DamagedError:
+            versions = self.stored
+        with self.site.lock():
+            return versions.add(training.model, _provenance(dataset, criteria), data, act(by), "Retrained on request")
+
+    def restorable(self, version: int, dataset: Dataset | None) -> Card:
+        """The card of a version that can serve `dataset`, once it has its own criteria back."""
+        versions = self.versions()
+        if version not in versions.numbers():
+            known = ", ".join(map(str, versions.numbers()[::-1])) or "none yet"
+            raise UserError(f"Site {self.site.name} has no model version {version}. It has: {known}.")
+        versions.model(card := versions.card(version))
+        if dataset and (why := card.provenance.mismatch(_provenance(dataset, card.provenance.criteria))):
+            raise UserError(
+                f"Version {version} cannot serve the site as it is now built: {why}. "
+                "Build with the data, note reader and doses on its card, and then restore it."
+            )
+        return card
+
+    def drift(self, bedside: Bedside, days: int | None = None) -> Drift | None:
+        """Since training, or in the last `days` of that time. None if there is nothing to compare with."""
+        if bedside.model is None or bedside.version is None:
+            return None
+        card, dataset = self.stored.card(bedside.version), bedside.dataset
+        key = digest(card.model_checksum, card.data and card.data.end, days, code_digest("core/risk/drift.py"))
+        path = dataset.folder / "drift" / f"{key}.json"
+        if found := read_derived(path, Drift):
+            return found
+        if card.data:
+            inputs, since = card.data.inputs, card.data.end
+        else:
+            patients = learnt_from(bedside.model, dataset.stays, bedside.criteria)
+            if len(patients) < max(MIN_PATIENTS, len(bedside.model.patients) / 2):
+                return None
+            inputs, since = Inputs.of(bedside.model, patients), patients["extubation_time"].max().to_pydatetime()
+        since = last_days(since, dataset.end, days)
+        drift = measure_drift(bedside.model, inputs, dataset.stays, bedside.criteria, since)
+        # It can be shown even if there is no room to keep it.
+        with suppress(UserError):
+            write_text(path, drift.model_dump_json())
+        return drift
+
+    def _fitting(self, provenance: Provenance) -> Card | None:
+        versions = self.versions()
+        cards = map(versions.card, versions.preferred())
+        return next((card for card in cards if card.provenance.mismatch(provenance) is None), None)
+
+    def _mismatch(self, provenance: Provenance) -> str | None:
+        """Of the version that would otherwise serve."""
+        preferred = self.stored.preferred()
+        return self.stored.card(preferred[0]).provenance.mismatch(provenance) if preferred else None
+
+    def _train_unasked(self, dataset: Dataset, provenance: Provenance, on_step: OnStep, by: str | None) -> Card | None:
+        if (model := stored_training(dataset, provenance.criteria, on_step).model) is None:
+            return None
+        data = self._tested(model, dataset, provenance.criteria, on_step)
+        with self.site.lock():
+            mismatch = self._mismatch(provenance)
+            why = f"The model before it could not be used: {mismatch}" if mismatch else "The site's first model"
+            return self._fitting(provenance) or self.stored.add(model, provenance, data, act(by), why)
+
+    def _tested(self, model: RiskModel, dataset: Dataset, criteria: Criteria, on_step: OnStep) -> TrainingData:
+        on_step("Testing the model", 0, 0)
+        if criteria != PRESETS["bedside"]:
+            self.site.saved_criteria.record_test(criteria)
+        return TrainingData.of(model, dataset, criteria)
+
+
+def act(by: str | None) -> Act:
+    """Now, by `by` or else by the account that runs offvent."""
+    try:
+        software = installed_version("offvent")
+    except PackageNotFoundError:
+        software = "from a clone"
+    try:
+        by = by or getpass.getuser()
+    except (KeyError, OSError):
+        by = "an unnamed account"
+    return Act(by=by, time=datetime.now(UTC).replace(tzinfo=None), software=software)
+
+
+def _provenance(dataset: Dataset, criteria: Criteria) -> Provenance:
+    return Provenance.of(dataset, seal_of(dataset).recipe, criteria)

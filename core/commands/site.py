@@ -12,27 +12,51 @@ from .progress import show_progress
 if TYPE_CHECKING:
     from ..cohort.criteria import Criteria
     from ..cohort.dataset import Dataset
+    from ..risk.bedside import Bedside
     from ..site import Site
 
-__all__ = ["build", "cohort", "score"]
+__all__ = ["build", "cohort", "retrain", "score"]
+
+by_option = click.option("--by", hidden=True, help="Who asked for this, if not the account that runs it.")
+_as_it_is_option = click.option("--as-it-is", is_flag=True, help="Publish the export even if it looks unfinished.")
 
 
 @click.command()
 @site_options
 @criteria_options
+@_as_it_is_option
+@by_option
 def build(**options: Any) -> None:
-    """Check the export in DATA, read its notes, and train and store the bedside model.
+    """Check the export in DATA, read its new notes, and publish it to the dashboard.
 
+    A model is trained only if the site has none that fits its note reader, doses and criteria, as at the first build.
     The options given here are stored with the site, and hold for later commands and the dashboard.
     """
+    _build(chosen_site(options), options, retrain=False)
+
+
+@click.command()
+@site_options
+@criteria_options
+@_as_it_is_option
+@by_option
+def retrain(**options: Any) -> None:
+    """Build as `build` does, then train a new version of the bedside model and put it in use.
+
+    The version before it is kept, and `offvent restore-version` brings it back.
+    """
+    _build(chosen_site(with_site_named(options)), options, retrain=True)
+
+
+def _build(site: "Site", options: dict[str, Any], *, retrain: bool) -> None:
     from ..cohort.selection import flow
     from ..records.schema import absent_tables
 
-    site = chosen_site(options)
     asked = chosen_criteria(site.settings.criteria, options)
-    site = site.changed(criteria=asked)
+    site, before = site.changed(criteria=asked), site.model.stored.numbers()
+    warn(*site.damage())
     with show_progress() as on_step:
-        bedside = site.build(on_step)
+        bedside = site.build(on_step, retrain=retrain, as_it_is=options["as_it_is"], by=options["by"])
     dataset, steps = bedside.dataset, flow(bedside.dataset.stays, bedside.criteria)
     warn_about(dataset)
     click.echo(f"Site {site.name}: {kind_of(dataset)} data, times without an offset in {site.settings.timezone}.")
@@ -43,7 +67,32 @@ def build(**options: Any) -> None:
     if dataset.manifest.absent_predictors:
         click.echo(f"Predictors absent from the export: {', '.join(dataset.manifest.absent_predictors)}.")
     click.echo(f"{steps.ventilated:,} ventilated stays, {steps.included:,} in the cohort, {steps.failures:,} failed.")
+    _say_age(site, dataset)
+    site.model.check(bedside)
     click.echo(bedside.about_model)
+    _say_version(site, bedside, before)
+
+
+def _say_age(site: "Site", dataset: "Dataset") -> None:
+    from ..freshness import freshness
+
+    age = freshness(dataset, site.settings.stale_hours)
+    click.echo(f"{age.text}.")
+    warn(age.warning)
+
+
+def _say_version(site: "Site", bedside: "Bedside", before: list[int]) -> None:
+    from ..risk.card_text import say_held_out
+
+    if bedside.version is None:
+        return
+    card = site.model.stored.card(bedside.version)
+    if card.trained and card.version not in before:
+        click.echo(f"Version {card.version} is new. {card.why}. Held-out AUROC: {say_held_out(card)}.")
+        return
+    click.echo("The model was not retrained: `offvent retrain` makes a new version.")
+    if (drift := site.model.drift(bedside)) and drift.findings:
+        warn(f"drift since training. {drift.summary} See `offvent drift`.")
 
 
 @click.command()
@@ -85,17 +134,20 @@ def score(at: str | None, out: Path, **options: Any) -> None:
     timezone = site.settings.timezone
     time = None if at is None else parse_time(at, timezone)
     check_out(out, site)
+    warn(*site.damage())
     with show_progress() as on_step:
         bedside = site.bedside(on_step)
+    if why := site.why_unfinished(bedside.dataset):
+        warn(f"the export looks unfinished: {why}.")
+    if at is None:
+        _say_age(site, bedside.dataset)
     time = time or bedside.dataset.end
     table = score_table(bedside, time)
     write_table(table, out)
     warn_about(bedside.dataset)
     if time > bedside.dataset.end:
         end = say_time(bedside.dataset.end, timezone)
-        click.echo(
-            f"Warning: the data ends at {end}, so whoever was ventilated then is taken to be so still.", err=True
-        )
+        warn(f"the data ends at {end}, so whoever was ventilated then is taken to be so still.")
     click.echo(bedside.about_model)
     click.echo(
         f"Wrote {out}, from {kind_of(bedside.dataset)} data. Ventilated at {say_time(time, timezone)} {timezone}: "
@@ -103,15 +155,34 @@ def score(at: str | None, out: Path, **options: Any) -> None:
     )
 
 
+def with_site_named(options: dict[str, Any]) -> dict[str, Any]:
+    """For commands about a site's models, which with no DATA or --site mean the workspace's only site."""
+    from ..site import Site
+    from ..workspace import Workspace
+
+    if options["data"] or options["site"]:
+        return options
+    workspace = Workspace(options["workspace"])
+    names = [*(site.name for site in Site.all(workspace)), *Site.unreadable(workspace)]
+    if not names:
+        raise UserError(f"The workspace {workspace.root} has no site yet: run `offvent build DATA`.")
+    if len(names) > 1:
+        raise UserError(f"Name the site with --site: one of {', '.join(names)}.")
+    return options | {"site": names[0]}
+
+
+def warn(*warnings: object) -> None:
+    for warning in filter(None, warnings):
+        click.echo(f"Warning: {warning}", err=True)
+
+
 def warn_about(dataset: "Dataset") -> None:
     from ..records.schema import TABLES
 
     inventory = dataset.manifest.inventory
     if not inventory.has_rows("vitals"):
-        click.echo(f"Warning: no vitals table. {TABLES['vitals'].cost}", err=True)
-    for problem in inventory.problems:
-        if problem.severity == "warning":
-            click.echo(f"Warning: {problem}", err=True)
+        warn(f"no vitals table. {TABLES['vitals'].cost}")
+    warn(*(problem for problem in inventory.problems if problem.severity == "warning"))
 
 
 def say_cohort(dataset: "Dataset", criteria: "Criteria") -> str:
@@ -130,5 +201,5 @@ def check_out(out: Path, site: "Site") -> None:
     from ..tables import check_table_path
 
     check_table_path(out)
-    if out.parent == site.settings.data and table_in(out):
+    if out.parent == site.settings.data.resolve() and table_in(out):
         raise UserError(f"--out would replace the export's {table_in(out)} table: give another name.")

@@ -1,18 +1,31 @@
-"""Readings that a language model has already made, so that an interrupted run resumes."""
+"""Readings that have already been made, so that an interrupted run resumes and a new export costs only its new notes.
+
+A note is known by a hash of its text, which is never stored.
+"""
 
 import hashlib
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from ..errors import UserError
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from ..errors import DamagedError, UserError
+from ..journal import explaining_sqlite
+from ..resources import code_digest
 from .evidence import has_words
-from .schema import OnProgress, Reading
+from .schema import OnProgress, Reader, Reading, Span
 
 MAX_NOTE_CHARACTERS = 100_000
+SET_ASIDE = ".damaged"
+_KEYS_PER_QUERY = 900
+_ROW = TypeAdapter(tuple[dict[str, str], dict[str, list[Span]], int])
 
 ReadNew = Callable[[list[str]], Generator[tuple[str, Reading], None, None]]
 """Yields each of some distinct texts with its reading, in any order."""
@@ -23,8 +36,11 @@ def read_through_cache(
 ) -> list[Reading]:
     """One reading per text. `read_new` is called only if a text needs the model, and is given each such text once."""
     copies = Counter(texts)
-    with _open_cache(cache_file) as database:
-        readings = {text: known for text in copies if (known := _known_reading(database, identity, text))}
+
+    def read(cache: _Cache) -> list[Reading]:
+        readings = {text: plain for text in copies if (plain := _without_asking(text))}
+        keys = {text: _key(identity, text) for text in copies if text not in readings}
+        readings |= cache.find(keys)
         done = sum(copies[text] for text in readings)
         if on_progress:
             on_progress(done, len(texts))
@@ -32,33 +48,101 @@ def read_through_cache(
             with closing(read_new(unread)) as arrivals:
                 for text, reading in arrivals:
                     readings[text] = reading
-                    if reading.status == "ok":
-                        row = _key(identity, text), json.dumps([reading.labels, reading.spans, reading.dropped])
-                        database.execute("INSERT OR REPLACE INTO readings VALUES (?, ?)", row)
+                    cache.store([(keys[text], reading)])
                     done += copies[text]
                     if on_progress:
                         on_progress(done, len(texts))
-    return [readings[text] for text in texts]
+        return [readings[text] for text in texts]
+
+    return _with_cache(cache_file, read)
 
 
-def _known_reading(database: sqlite3.Connection, identity: str, text: str) -> Reading | None:
+@dataclass(frozen=True)
+class CachedRules:
+    """The rule reader is so quick that its readings repay storing only all at once, at the end of a run."""
+
+    rules: Reader
+    cache_file: Path
+
+    @property
+    def identity(self) -> str:
+        return self.rules.identity
+
+    def read(self, texts: Sequence[str], on_progress: OnProgress | None = None) -> list[Reading]:
+        return _with_cache(self.cache_file, partial(self._read, texts, on_progress))
+
+    def _read(self, texts: Sequence[str], on_progress: OnProgress | None, cache: "_Cache") -> list[Reading]:
+        salt = f"{self.identity}:{code_digest('core/notes/rules/*.py')}:".encode()
+        keys = {text: hashlib.sha256(salt + text.encode(errors="surrogatepass")).digest()[:16] for text in texts}
+        readings = cache.find(keys)
+        if unread := [text for text in keys if text not in readings]:
+            known = len(texts) - len(unread)
+            progress = (lambda done, _: on_progress(known + done, len(texts))) if on_progress else None
+            readings.update(zip(unread, self.rules.read(unread, progress), strict=True))
+            cache.store((keys[text], readings[text]) for text in unread)
+        elif on_progress:
+            on_progress(len(texts), len(texts))
+        return [readings[text] for text in texts]
+
+
+@dataclass(frozen=True)
+class _Cache:
+    database: sqlite3.Connection
+
+    def find(self, keys: dict[str, bytes]) -> dict[str, Reading]:
+        """The readings of those texts whose keys are known."""
+        texts = {key: text for text, key in keys.items()}
+        ordered, found = sorted(texts), {}
+        for start in range(0, len(ordered), _KEYS_PER_QUERY):
+            some = ordered[start : start + _KEYS_PER_QUERY]
+            query = f"SELECT key, reading FROM readings WHERE key IN ({','.join('?' * len(some))})"
+            for key, stored in self.database.execute(query, some):
+                if reading := _parsed(stored):
+                    found[texts[key]] = reading
+        return found
+
+    def store(self, readings: Iterable[tuple[bytes, Reading]]) -> None:
+        """A failed reading is left out, to be tried again."""
+        rows = sorted((key, to_json((r.labels, r.spans, r.dropped))) for key, r in readings if r.status == "ok")
+        with self.database:
+            self.database.executemany("INSERT OR REPLACE INTO readings VALUES (?, ?)", rows)
+
+
+def _parsed(stored: bytes) -> Reading | None:
+    """None for a damaged row, whose note is then read again."""
+    try:
+        labels, spans, dropped = _ROW.validate_json(stored)
+    except ValidationError:
+        return None
+    return Reading(labels, spans, dropped=dropped)
+
+
+def _without_asking(text: str) -> Reading | None:
     if not has_words(text):
         return Reading()
     if len(text) > MAX_NOTE_CHARACTERS:
         return Reading(status="failed", problem=f"The note is longer than {MAX_NOTE_CHARACTERS:,} characters.")
-    row = database.execute("SELECT reading FROM readings WHERE key = ?", [_key(identity, text)]).fetchone()
-    if row is None:
-        return None
-    labels, spans, dropped = json.loads(row[0])
-    return Reading(labels, {name: list(map(tuple, pairs)) for name, pairs in spans.items()}, dropped=dropped)
+    return None
 
 
 def _key(identity: str, text: str) -> bytes:
     return hashlib.sha256(json.dumps([identity, text]).encode()).digest()
 
 
+def _with_cache(file: Path | None, read: Callable[[_Cache], list[Reading]]) -> list[Reading]:
+    """A damaged cache is set aside, and a new one begun."""
+    try:
+        with _open_cache(file) as cache:
+            return read(cache)
+    except DamagedError:
+        assert file is not None
+        file.replace(f"{file}{SET_ASIDE}")
+    with _open_cache(file) as cache:
+        return read(cache)
+
+
 @contextmanager
-def _open_cache(file: Path | None) -> Iterator[sqlite3.Connection]:
+def _open_cache(file: Path | None) -> Iterator[_Cache]:
     if file:
         try:
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -66,13 +150,11 @@ def _open_cache(file: Path | None) -> Iterator[sqlite3.Connection]:
             file.touch(mode=0o600)
         except OSError as error:
             raise UserError(f"Cannot write the note cache {file} ({error.strerror}). Choose another place.") from None
-    try:
-        # An empty name is a private database that SQLite deletes on closing.
-        with closing(sqlite3.connect(file or "", timeout=30, isolation_level=None)) as database:
-            database.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                "CREATE TABLE IF NOT EXISTS readings (key BLOB PRIMARY KEY, reading TEXT NOT NULL) WITHOUT ROWID"
-            )
-            yield database
-    except sqlite3.Error as error:
-        raise UserError(f"Cannot use the note cache {file} ({error}). If it is damaged, delete it.") from None
+    # An empty name is a private database that SQLite deletes on closing.
+    with explaining_sqlite(file or Path()), closing(sqlite3.connect(file or "", timeout=30)) as database:
+        database.text_factory = bytes
+        database.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+            "CREATE TABLE IF NOT EXISTS readings (key BLOB PRIMARY KEY, reading TEXT NOT NULL) WITHOUT ROWID"
+        )
+        yield _Cache(database)

@@ -93,7 +93,10 @@ class Assessment:
 
 @dataclass(frozen=True)
 class Bedside:
-    """With no `model` the published one ranks patients. `model_note` says why, or that it is an earlier export's."""
+    """With no `model` the published one ranks patients. `model_note` says why, or what to beware of in a `version`.
+
+    `model_damaged` is set when the site has a model that cannot be read.
+    """
 
     dataset: Dataset
     criteria: Criteria
@@ -101,6 +104,8 @@ class Bedside:
     model_note: str | None
     screen: Screen
     entries: Entries
+    version: int | None = None
+    model_damaged: bool = False
 
     @property
     def model_name(self) -> str:
@@ -110,9 +115,9 @@ class Bedside:
     def about_model(self) -> str:
         if self.model is None:
             return f"No probability is given: the model of Chaiken et al. ranks patients instead. {self.model_note}"
-        auroc = self.model.auroc
+        auroc, version = self.model.auroc, f"Model version {self.version}. " if self.version else ""
         return (
-            f"{MODEL_TITLES[self.model.name]}: cross-validated AUROC {auroc.value:.2f} "
+            f"{version}{MODEL_TITLES[self.model.name]}: cross-validated AUROC {auroc.value:.2f} "
             f"(95% interval {auroc.low:.2f} to {auroc.high:.2f}, n = {auroc.n:,}). {self.model_note or ''}"
         ).strip()
 

@@ -10,7 +10,7 @@ from ..cohort.selection import flow, included
 from ..jobs import OnStep, quietly
 from ..metrics import auroc_estimate, proportion
 from ..records.split import FOLDS
-from ..workspace import digest, write_text
+from ..workspace import digest, read_derived, write_text
 from .boosting import tune_boosting
 from .design import bedside_columns, bedside_matrix
 from .logistic import C_GRID, fit_logistic, posterior_covariance, tune_logistic
@@ -43,9 +43,10 @@ class Training(BaseModel):
 def stored_training(dataset: Dataset, criteria: Criteria, on_step: OnStep = quietly) -> Training:
     """`train_default`, done once for a build and criteria."""
     path = dataset.folder / "models" / f"{digest(criteria.model_dump_json())}.json"
-    if not path.exists():
-        on_step("Training the model", 0, 0)
-        write_text(path, train_default(dataset.stays, criteria).model_dump_json())
+    if training := read_derived(path, Training):
+        return training
+    on_step("Training the model", 0, 0)
+    write_text(path, train_default(dataset.stays, criteria).model_dump_json())
     return Training.model_validate_json(path.read_bytes())
 
 

@@ -82,12 +82,13 @@ def score_table(bedside: Bedside, time: datetime) -> pd.DataFrame:
             "; ".join(patient.unchecked) or None,
             time,
             bedside.dataset.simulated,
+            bedside.version,
         )
         for patient in sorted(bedside.assess(ventilated_at(bedside.dataset.records, [time])), key=rank)
     ]
     types = {"hospitalization_id": "str", "model": "str", "risk": float, "score": float, "reasons": "str"}
     types |= {"withheld": "str", "risk_low": float, "risk_high": float, "flags": "str", "readiness_unknown": "str"}
-    types |= {"time": "datetime64[us]", "simulated": bool}
+    types |= {"time": "datetime64[us]", "simulated": bool, "model_version": "Int64"}
     return pd.DataFrame(rows, columns=list(types)).astype(types)
 
 

@@ -1,5 +1,3 @@
-import json
-import shutil
 import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,10 +11,7 @@ from core.jobs import quietly
 from core.notes.readers import ReaderSettings
 from core.risk.entries import Entries
 from core.risk.readiness import Screen
-from core.risk.training import Training
-from core.simulation import simulate
 from core.site import Site
-from core.site_model import Provenance, SiteModel
 from core.tables import write_table
 from core.workspace import Workspace, atomically
 from tests.exports import HandExport, at
@@ -55,38 +50,6 @@ def test_two_folders_with_one_name_are_two_sites(tmp_path):
     assert (first.name, second.name) == ("export", "export-2")
     assert Site.open(tmp_path / "b" / "export").name == "export-2"
     assert Site.open(tmp_path / "b" / "export", name="../Export").folder == first.folder
-
-
-def test_a_sites_model_serves_a_small_export_only_of_the_same_kind_and_reader(site, bedside, tmp_path):
-    simulate(tmp_path / "today", stays=60, seed=1)
-    today = Site.open(tmp_path / "today")
-    shutil.copy(site.folder / "model.json", today.folder)
-    assert today.bedside().model == bedside.model
-
-    stored = json.loads((today.folder / "model.json").read_text())
-    (today.folder / "model.json").write_text(
-        json.dumps(stored | {"provenance": stored["provenance"] | {"reader": "other"}})
-    )
-    assert today.bedside().model is None
-    assert "another note reader" in today.bedside().model_note
-
-    shutil.copy(site.folder / "model.json", today.folder)
-    (tmp_path / "doses.toml").write_text('[opioid]\nfentanyl = { unit = "mcg", iv = 0.1 }')
-    assert "other dose equivalents" in today.changed(doses=tmp_path / "doses.toml").bedside().model_note
-
-    real = Site.open(small_export(tmp_path / "real"), name=today.name).bedside()
-    assert real.model is None
-    assert "simulated and real patients never share one" in real.model_note
-
-
-def test_a_full_export_that_earns_no_probability_ends_the_earlier_model(bedside, tmp_path):
-    kept, provenance = SiteModel(tmp_path / "model.json"), Provenance.of(bedside.dataset, bedside.criteria)
-    small = Training(why_not="Too few.", too_few=True)
-    kept.update(Training(model=bedside.model), provenance)
-    kept.update(small, provenance)
-    assert kept.choose(small, provenance)[0] == bedside.model
-    kept.update(Training(why_not="No better than chance."), provenance)
-    assert kept.choose(small, provenance) == (None, "Too few.")
 
 
 def test_long_folder_names_stay_apart_and_a_mistyped_site_is_refused(tmp_path):
@@ -140,7 +103,7 @@ def test_the_workspace_is_private_and_versioned(tmp_path):
     workspace = Workspace(tmp_path / "open")
     assert stat.S_IMODE(workspace.root.stat().st_mode) == 0o700
     assert workspace.token("a") == Workspace(workspace.root).token("a") != Workspace(tmp_path / "other").token("a")
-    (workspace.root / "workspace.json").write_text('{"format": 2}')
+    (workspace.root / "workspace.json").write_text('{"format": 3}')
     with pytest.raises(UserError, match="newer offvent"):
         Workspace(workspace.root)
 

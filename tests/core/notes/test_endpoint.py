@@ -96,10 +96,13 @@ def test_another_model_or_prompt_misses_the_cache(tmp_path, monkeypatch):
     assert requests_made() == 5
 
 
-def test_a_damaged_cache_is_named(tmp_path):
+def test_a_damaged_cache_is_set_aside_and_begun_again(tmp_path):
     (tmp_path / "cache").write_text("Not a database. " * 20)
-    with fake_server() as server, pytest.raises(UserError, match=r"note cache .* delete it"):
-        open_reader(settings(server), tmp_path / "cache").read(NOTES)
+    with fake_server(MODEL) as server:
+        for _ in range(2):
+            assert open_reader(settings(server), tmp_path / "cache").read(NOTES[:1]) == [READING]
+    assert len(server.requests) == 5
+    assert (tmp_path / "cache.damaged").read_text().startswith("Not a database")
 
 
 def test_the_identity_of_an_unnamed_model_is_that_of_the_servers_model():

@@ -1,0 +1,136 @@
+"""A model card: what one version of a site's model was trained on, how well it did, and where it must not be used."""
+
+from datetime import datetime
+from pathlib import PurePath
+from typing import Self
+
+from pydantic import BaseModel
+
+from ..cohort.criteria import Criteria
+from ..cohort.dataset import Dataset
+from ..cohort.predictors import PREDICTORS
+from ..cohort.selection import included
+from ..metrics import Estimate
+from ..settings import Recipe
+from .drift import Inputs, Outcomes
+from .model import RiskModel
+
+_FEW_FAILURES = 100
+
+
+class Provenance(BaseModel):
+    """What a model's inputs and outcome mean. A model is fed only by a build with the same."""
+
+    simulated: bool
+    reader: str
+    doses: str
+    criteria: Criteria
+    recipe: Recipe
+
+    @classmethod
+    def of(cls, dataset: Dataset, recipe: Recipe, criteria: Criteria) -> Self:
+        reader, doses = dataset.manifest.reader, dataset.manifest.doses
+        return cls(simulated=dataset.simulated, reader=reader, doses=doses, criteria=criteria, recipe=recipe)
+
+    @property
+    def reader_title(self) -> str:
+        kind, _, model = self.reader.rpartition(":")[0].partition(":")
+        return "The rules" if kind == "rules" else f"{PurePath(model).name} ({kind})"
+
+    def mismatch(self, other: Self) -> str | None:
+        """Why a model of this provenance cannot serve `other`. An upgrade of offvent is no reason: see `caution`."""
+        same_choice = (self.recipe.reader, self.reader_title) == (other.recipe.reader, other.reader_title)
+        if self.simulated != other.simulated:
+            return "simulated and real patients never share one"
+        if self.reader != other.reader and not same_choice:
+            return "it had another note reader"
+        if self.doses != other.doses and self.recipe.doses != other.recipe.doses:
+            return "it had other dose equivalents"
+        return "it had other criteria" if self.criteria != other.criteria else None
+
+    def caution(self, other: Self) -> str | None:
+        """What has changed under a model that still serves `other`."""
+        changes = {
+            "an upgrade of offvent has revised its note reader": self.reader != other.reader,
+            "an upgrade of offvent has revised the dose equivalents": self.doses != other.doses,
+            "the site's time zone has changed": self.recipe.timezone != other.recipe.timezone,
+            "the site's order of day and month has changed": self.recipe.date_order != other.recipe.date_order,
+        }
+        found = " and ".join(text for text, changed in changes.items() if changed)
+        return f"Since it was trained, {found}: it should be retrained." if found else None
+
+
+class TrainingData(BaseModel):
+    """`held_out` is of the test patients, who had no part in choosing, fitting or calibrating the model."""
+
+    fingerprint: str
+    stays: int
+    first_extubation: datetime
+    last_extubation: datetime
+    end: datetime
+    absent_predictors: list[str]
+    notes_read: int
+    inputs: Inputs
+    held_out: Outcomes
+
+    @classmethod
+    def of(cls, model: RiskModel, dataset: Dataset, criteria: Criteria) -> Self:
+        train, test = (included(dataset.stays, criteria, split) for split in ("train", "test"))
+        manifest = dataset.manifest
+        return cls(
+            fingerprint=manifest.fingerprint,
+            stays=manifest.inventory.stays,
+            first_extubation=train["extubation_time"].min(),
+            last_extubation=train["extubation_time"].max(),
+            end=dataset.end,
+            absent_predictors=[PREDICTORS[name].label for name in manifest.absent_predictors],
+            notes_read=manifest.notes_read,
+            inputs=Inputs.of(model, train),
+            held_out=Outcomes.of(model, test),
+        )
+
+
+class Act(BaseModel):
+    """Who did something, and when (UTC)."""
+
+    by: str
+    time: datetime
+    software: str
+
+
+class Card(BaseModel):
+    """`trained` and `data` are unknown for a model from a workspace of format 1, which recorded neither."""
+
+    version: int
+    why: str
+    trained: Act | None
+    provenance: Provenance
+    title: str
+    failure_rate: Estimate
+    failures: int
+    cross_validated_auroc: Estimate
+    data: TrainingData | None
+    model_checksum: str
+
+    @property
+    def limits(self) -> list[str]:
+        data, criteria = self.data, self.provenance.criteria
+        limits = [
+            "Research software, not a medical device. It has been tested on this site's own records only.",
+            "It learnt from patients who were judged ready and extubated after at least "
+            f"{criteria.min_imv_hours:g} h of ventilation, and says nothing of anyone else.",
+            "Its reasons are associations: changing an input need not change the outcome.",
+        ]
+        if self.provenance.simulated:
+            limits.insert(0, "It was trained on simulated patients, and is never used on real ones.")
+        if data is None:
+            return [*limits, "It was trained before offvent kept model cards, so its held-out performance is unknown."]
+        if data.held_out.failures < _FEW_FAILURES:
+            limits.append(
+                f"Its held-out figures are imprecise: the test patients had {data.held_out.failures} failures."
+            )
+        if not data.notes_read:
+            limits.append("The export had no notes, so it learnt nothing about cough, secretions or the cuff leak.")
+        if data.absent_predictors:
+            limits.append(f"It learnt nothing about what the export lacked: {', '.join(data.absent_predictors)}.")
+        return limits

@@ -1,0 +1,87 @@
+"""Model cards and drift in words, the same on the page and on the command line."""
+
+from datetime import datetime
+
+from ..cohort.criteria import PRESETS, Criteria
+from ..metrics import Estimate
+from ..times import say_time
+from .card import Act, Card
+from .drift import Outcomes
+
+NOT_ENOUGH = "not enough data"
+NO_BASELINE = (
+    "Not enough data: this version kept no summary of its training patients, and most are not in this export. "
+    "A retrained version will keep one."
+)
+
+
+def card_sections(card: Card, timezone: str) -> dict[str, dict[str, str]]:
+    data, provenance, rate = card.data, card.provenance, card.failure_rate
+    model = {"Model": card.title, "Trained": say_act(card.trained, timezone), "Why": card.why}
+    if card.trained:
+        model["Software"] = f"offvent {card.trained.software}"
+    source = {
+        "Patients": "Simulated" if provenance.simulated else "Real",
+        "Learnt from": f"{rate.n:,} patients, of whom {card.failures:,} failed: {say_estimate(rate, '.0%')}",
+        "Criteria": say_criteria(provenance.criteria),
+        "Note reader": f"{provenance.reader_title}, revision {provenance.reader.rpartition(':')[2][:8]}",
+        "Dose equivalents": f"Checksum {provenance.doses[:8]}",
+    }
+    performance = {"Cross-validated AUROC": f"{say_estimate(card.cross_validated_auroc)}, on the training patients"}
+    if data:
+        source["Extubated"] = f"{data.first_extubation:%b %Y} to {data.last_extubation:%b %Y}"
+        source["Export"] = f"{data.stays:,} stays to {say_day(data.end)}, checksum {data.fingerprint[:8]}"
+        performance = outcome_lines(data.held_out, "Held-out patients") | performance
+    return {"Performance": performance, "Training data": source, "This version": model}
+
+
+def outcome_lines(outcomes: Outcomes, who: str) -> dict[str, str]:
+    return {
+        who: f"{outcomes.patients:,}, of whom {outcomes.failures:,} failed",
+        "AUROC": say_estimate(outcomes.auroc),
+        "Failed": say_estimate(outcomes.observed, ".0%"),
+        "Predicted to fail": NOT_ENOUGH if outcomes.predicted is None else f"{outcomes.predicted:.0%}",
+        "Failed over predicted": say_estimate(outcomes.ratio),
+        "Calibration slope": say_estimate(outcomes.slope),
+    }
+
+
+def version_row(card: Card, timezone: str) -> dict[str, str]:
+    return {
+        "Trained": say_act(card.trained, timezone),
+        "Data to": say_day(card.data.end) if card.data else "not recorded",
+        "Patients": f"{card.failure_rate.n:,}",
+        "Held-out AUROC": say_held_out(card),
+        "Note reader": card.provenance.reader_title,
+        "Criteria": say_criteria(card.provenance.criteria),
+    }
+
+
+def say_held_out(card: Card) -> str:
+    if card.data is None:
+        return "not recorded"
+    return f"{say_estimate(card.data.held_out.auroc)}, n = {card.data.held_out.patients:,}"
+
+
+def say_estimate(estimate: Estimate | None, form: str = ".2f") -> str:
+    if estimate is None:
+        return NOT_ENOUGH
+    return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
+
+
+def say_act(act: Act | None, timezone: str) -> str:
+    return f"{say_time(act.time, timezone)}, by {act.by}" if act else "not recorded"
+
+
+def say_day(time: datetime) -> str:
+    return f"{time.day} {time:%b %Y}"
+
+
+def say_criteria(criteria: Criteria) -> str:
+    """By how they differ from the bedside preset."""
+    changes = {name: value for name, value in criteria if value != getattr(PRESETS["bedside"], name)}
+    said = (
+        f"{Criteria.model_fields[name].title}: " + (("no", "yes")[value] if isinstance(value, bool) else f"{value:g}")
+        for name, value in changes.items()
+    )
+    return "; ".join(["Bedside preset", *said])

@@ -1,0 +1,272 @@
+"""How the patients extubated since a model was trained differ from those it learnt from, and how it fares on them."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from statistics import NormalDist
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from ..cohort.criteria import Criteria
+from ..cohort.observations import PHRASES
+from ..cohort.predictors import PREDICTORS
+from ..cohort.selection import included, select
+from ..metrics import MIN_PER_CLASS, Estimate, auroc_estimate, calibration
+from ..metrics.proportions import wilson
+from .design import bedside_matrix, predictor_of
+from .model import RiskModel
+
+MIN_PATIENTS = 30
+SHIFT_LIMIT = 0.25
+MISSING_LIMIT = 0.10
+_Z_95 = 1.959964
+_MOST_PERIODS = 8
+_PATIENTS_PER_PERIOD = 60
+
+
+class Spread(BaseModel):
+    """One input among some patients. `mean` and `variance` are of the `known` values, on the model's scale."""
+
+    known: int
+    mean: float
+    variance: float
+    median: float
+
+
+class Inputs(BaseModel):
+    patients: int
+    columns: dict[str, Spread]
+
+    @classmethod
+    def of(cls, model: RiskModel, patients: pd.DataFrame) -> Self:
+        matrix = bedside_matrix(patients)[model.final.columns]
+        summary = matrix.agg(["count", "mean", "var", "median"]).fillna(0)
+        columns = {name: Spread(known=n, mean=m, variance=v, median=mid) for name, (n, m, v, mid) in summary.items()}
+        return cls(patients=len(matrix), columns=columns)
+
+
+class Outcomes(BaseModel):
+    """A model against what happened. `ratio` is failures observed over predicted; it and `slope` are ideally 1."""
+
+    patients: int
+    failures: int
+    predicted: float | None = None
+    observed: Estimate | None = None
+    ratio: Estimate | None = None
+    slope: Estimate | None = None
+    auroc: Estimate | None = None
+
+    @classmethod
+    def of(cls, model: RiskModel, cohort: pd.DataFrame) -> Self:
+        """The rates need `MIN_PATIENTS`; the slope and AUROC also need ten of each outcome."""
+        failed = cohort["failed"].to_numpy(bool)
+        patients, failures = len(failed), int(failed.sum())
+        if patients < MIN_PATIENTS:
+            return cls(patients=patients, failures=failures)
+        risk = model.risk(cohort)
+        observed, predicted, fit = wilson(failures, patients), float(risk.mean()), calibration(failed, risk)
+        value, low, high = (rate / predicted for rate in (observed.value, observed.low, observed.high))
+        return cls(
+            patients=patients,
+            failures=failures,
+            predicted=predicted,
+            observed=observed,
+            ratio=Estimate(value, low, high, patients),
+            slope=fit.slope if fit else None,
+            auroc=auroc_estimate(failed, risk) if fit else None,
+        )
+
+
+class InputDrift(BaseModel):
+    """`shift` is the change of the mean in standard deviations, and `missing_change` that of the share missing."""
+
+    label: str
+    before: str
+    since: str
+    shift: Estimate | None
+    missing_before: float
+    missing_since: float
+    missing_change: Estimate
+    shifted: bool
+    missing_changed: bool
+
+    @property
+    def changed(self) -> bool:
+        return self.shifted or self.missing_changed
+
+
+class Period(BaseModel):
+    start: datetime
+    end: datetime
+    predicted: float
+    observed: Estimate
+
+
+class Drift(BaseModel):
+    """`patients` were extubated after `since`. `inputs` come most changed first, and are empty for too few."""
+
+    since: datetime
+    patients: int
+    inputs: list[InputDrift]
+    outcomes: Outcomes
+    periods: list[Period]
+
+    @property
+    def findings(self) -> list[str]:
+        """What has clearly changed, in words."""
+        found, ratio, slope, auroc = [], self.outcomes.ratio, self.outcomes.slope, self.outcomes.auroc
+        if ratio and not ratio.low <= 1 <= ratio.high:
+            found.append(
+                f"Risks are too {'low' if ratio.value > 1 else 'high'}: {ratio.value:.2f} times as many failed as "
+                f"predicted (95% interval {ratio.low:.2f} to {ratio.high:.2f}, n = {ratio.n:,})."
+            )
+        if slope and auroc and auroc.low <= 0.5 and slope.high < 1:
+            found.append(f"The model is no longer clearly better than chance: AUROC {auroc.value:.2f}.")
+        elif slope and not slope.low <= 1 <= slope.high:
+            found.append(
+                f"Risks are too {'timid' if slope.value > 1 else 'extreme'}: the calibration slope is "
+                f"{slope.value:.2f} (95% interval {slope.low:.2f} to {slope.high:.2f})."
+            )
+        for what, labels in (
+            ("Missing more or less often", [each.label for each in self.inputs if each.missing_changed]),
+            ("Shifted", [each.label for each in self.inputs if each.shifted]),
+        ):
+            if labels:
+                more = f"; and {len(labels) - 5} more" if len(labels) > 5 else ""
+                found.append(f"{what}: {'; '.join(labels[:5])}{more}.")
+        return found
+
+    @property
+    def summary(self) -> str:
+        known = self.outcomes
+        if self.patients < MIN_PATIENTS:
+            return f"Not enough data: {self.patients:,} extubated since, and {MIN_PATIENTS} are needed."
+        if self.findings:
+            return " ".join(self.findings)
+        if known.slope is None:
+            return (
+                f"No clear change in the inputs of {self.patients:,} patients. Not enough data to judge calibration: "
+                f"it needs {MIN_PATIENTS} known outcomes, with {MIN_PER_CLASS} of each kind."
+            )
+        return f"No clear change in the inputs or the calibration, among {self.patients:,} patients."
+
+
+def measure_drift(
+    model: RiskModel, trained_on: Inputs, stays: pd.DataFrame, criteria: Criteria, since: datetime
+) -> Drift:
+    """Inputs are compared as soon as a patient is extubated, and outcomes once the whole window has passed."""
+    table = select(stays, criteria)
+    table = table[table["extubation_time"] > since]
+    recent = table[table["included"] | (table["exclusion_reason"] == "unknown_outcome")]
+    known = table[table["included"]]
+    inputs = list(_compared(trained_on, Inputs.of(model, recent))) if len(recent) >= MIN_PATIENTS else []
+    return Drift(
+        since=since,
+        patients=len(recent),
+        inputs=sorted(inputs, key=_size, reverse=True),
+        outcomes=Outcomes.of(model, known),
+        periods=list(_periods(model, known)),
+    )
+
+
+def learnt_from(model: RiskModel, stays: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
+    """Those of the model's training patients who are in `stays`, at their first eligible stay."""
+    cohort = included(stays, criteria, "train")
+    return cohort[cohort["patient_id"].isin(model.patients)].drop_duplicates("patient_id")
+
+
+def last_days(since: datetime, end: datetime, days: int | None) -> datetime:
+    return since if days is None else max(since, end - timedelta(days=days))
+
+
+def _compared(before: Inputs, after: Inputs) -> Iterator[InputDrift]:
+    """A change is marked if it is large, and too clear for chance among this many comparisons (Bonferroni)."""
+    strict = NormalDist().inv_cdf(1 - 0.025 / (2 * len(before.columns))) / _Z_95
+    for column, old in before.columns.items():
+        new = after.columns[column]
+        shift = _shift(old, new)
+        missing = [wilson(side.patients - part.known, side.patients) for side, part in ((before, old), (after, new))]
+        change = _difference(*missing)
+        yield InputDrift(
+            label=_label(column),
+            before=_typical(column, old),
+            since=_typical(column, new),
+            shift=shift,
+            missing_before=missing[0].value,
+            missing_since=missing[1].value,
+            missing_change=change,
+            shifted=shift is not None and _is_clear(shift, SHIFT_LIMIT, strict),
+            missing_changed=abs(change.value) >= MISSING_LIMIT and _differ(*missing, strict),
+        )
+
+
+def _shift(old: Spread, new: Spread) -> Estimate | None:
+    """In the standard deviation of both groups together.
+
+    The standard error is the larger of the pooled and the separate one: either alone is too small for a rare finding.
+    """
+    if min(old.known, new.known) < MIN_PATIENTS:
+        return None
+    gap, total = new.mean - old.mean, old.known + new.known
+    variance = (old.known * old.variance + new.known * new.variance) / total
+    if variance < 1e-18:
+        if abs(gap) < 1e-9:
+            return Estimate(0, 0, 0, new.known)
+        variance = gap**2 * old.known * new.known / total**2
+    error = max(variance * total / (old.known * new.known), old.variance / old.known + new.variance / new.known)
+    value, margin = gap / variance**0.5, _Z_95 * (error / variance) ** 0.5
+    return Estimate(value, value - margin, value + margin, new.known)
+
+
+def _difference(old: Estimate, new: Estimate) -> Estimate:
+    """Newcombe's interval for the difference of two shares, from their Wilson intervals."""
+    gap = new.value - old.value
+    below = float(np.hypot(new.value - new.low, old.high - old.value))
+    above = float(np.hypot(new.high - new.value, old.value - old.low))
+    return Estimate(gap, gap - below, gap + above, new.n)
+
+
+def _differ(old: Estimate, new: Estimate, strict: float) -> bool:
+    pooled = (old.value * old.n + new.value * new.n) / (old.n + new.n)
+    error = (pooled * (1 - pooled) * (1 / old.n + 1 / new.n)) ** 0.5
+    return abs(new.value - old.value) > strict * _Z_95 * error
+
+
+def _is_clear(change: Estimate, limit: float, strict: float) -> bool:
+    return abs(change.value) >= max(limit, strict * (change.high - change.value))
+
+
+def _size(drift: InputDrift) -> tuple[bool, float]:
+    shift = abs(drift.shift.value) if drift.shift else 0
+    return drift.changed, max(shift / SHIFT_LIMIT, abs(drift.missing_change.value) / MISSING_LIMIT)
+
+
+def _label(column: str) -> str:
+    name, _, level = column.partition("=")
+    return PHRASES[name, level] if level else PREDICTORS[predictor_of(column)].label
+
+
+def _typical(column: str, spread: Spread) -> str:
+    """The share who have a finding, or the median of a measurement."""
+    predictor = PREDICTORS[predictor_of(column)]
+    if spread.known < MIN_PER_CLASS:
+        return "not enough data"
+    if "=" in column or predictor.kind in ("diagnosis", "flag"):
+        return f"{spread.mean:.0%}"
+    return predictor.measure.amount(np.expm1(spread.median) if column.startswith("log:") else spread.median)
+
+
+def _periods(model: RiskModel, known: pd.DataFrame) -> Iterator[Period]:
+    """Runs of consecutive patients, equal in size."""
+    count = min(len(known) // _PATIENTS_PER_PERIOD, _MOST_PERIODS)
+    if count < 2:
+        return
+    ordered = known.sort_values("extubation_time")
+    risk, times = model.risk(ordered), ordered["extubation_time"].dt.floor("D")
+    for rows in np.array_split(np.arange(len(ordered)), count):
+        observed = wilson(int(ordered["failed"].iloc[rows].sum()), len(rows))
+        yield Period(
+            start=times.iloc[rows[0]], end=times.iloc[rows[-1]], predicted=risk[rows].mean(), observed=observed
+        )
