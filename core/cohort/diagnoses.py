@@ -4,25 +4,33 @@ import re
 
 import pandas as pd
 
-from ..records.database import Records
+from ..records.database import Connection, Records
 from ..resources import asset_table
 
+CodeLists = dict[str, dict[str, str]]
 CONDITIONS = {name: codes for section in asset_table("diagnoses").values() for name, codes in section.items()}
 
 
-def conditions_of(code: str, version: int) -> list[str]:
+def conditions_of(code: str, version: int, lists: CodeLists = CONDITIONS) -> list[str]:
     """`code` is upper case and has no dot."""
     key = f"icd{version}"
-    return [name for name, codes in CONDITIONS.items() if key in codes and re.match(codes[key], code)]
+    return [name for name, codes in lists.items() if key in codes and re.match(codes[key], code)]
+
+
+def group_codes(connection: Connection, lists: CodeLists) -> None:
+    """Create `grouping_of`. A code outside every list keeps a row, since it shows that diagnoses are recorded."""
+    rows = [
+        (code, version, name)
+        for code, version in connection.execute("SELECT DISTINCT code, version FROM diagnoses").fetchall()
+        for name in conditions_of(code, version, lists) or ["other"]
+    ]
+    types = {"code": "str", "version": int, "condition": "str"}
+    connection.register("grouping_of", pd.DataFrame(rows, columns=list(types)).astype(types))
 
 
 def store_conditions(records: Records) -> None:
-    """Store `conditions`. A code outside every list keeps a row, since it shows that diagnoses are recorded."""
     with records.open("diagnoses") as connection:
-        codes = connection.execute("SELECT DISTINCT code, version FROM diagnoses").fetchall()
-        rows = [(code, version, name) for code, version in codes for name in conditions_of(code, version) or ["other"]]
-        types = {"code": "str", "version": int, "condition": "str"}
-        connection.register("grouping_of", pd.DataFrame(rows, columns=list(types)).astype(types))
+        group_codes(connection, CONDITIONS)
         query = """SELECT stay, condition, own_bill, min(time) AS time
             FROM diagnoses JOIN grouping_of USING (code, version) GROUP BY ALL"""
         records.write(connection, "conditions", query)

@@ -1,5 +1,7 @@
 """The one feature engine. It is keyed on (stay, time), and sees only what was known before that time."""
 
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 import numpy as np
@@ -28,8 +30,8 @@ _MEASURED = f"""
 WITH instants AS (
     SELECT moment, t, name, time, sum(value::DECIMAL(18, 6)) AS total, count(*) AS n
     FROM moments JOIN measurements USING (stay)
-    WHERE name IN ({literals(list(EXTUBATION_MEASURES))})
-        AND time < t AND (time >= t - INTERVAL {MAX_CARRY_HOURS} HOUR OR name IN ({literals(_BODY_SIZE)})
+    WHERE name IN ({{names}})
+        AND time < t AND (time >= t - INTERVAL {{carry_hours}} HOUR OR name IN ({literals(_BODY_SIZE)})
         OR (name IN ({literals(_SCREENED_SETTINGS)}) AND time >= imv_start))
     GROUP BY ALL
 )
@@ -119,20 +121,33 @@ def compute_features(
     `<observation>_note` (negative for one of the `entries`), `<condition>_with_bill`, and facts for the bedside.
     `features_under` then applies the two criteria that bear on features.
     """
-    keys = moments[["stay", "time", "imv_start"]].rename(columns={"time": "t"}).assign(moment=range(len(moments)))
-    stays = keys["stay"].unique()
-    with records.open(*_TABLES, "readings", stays=stays.tolist() if len(stays) <= 500 else None) as connection:
-        connection.register("moments", keys)
+    with at_moments(records, moments, *_TABLES, "readings") as connection:
         connection.register("entries", pd.DataFrame(entries, columns=list(ENTRY_COLUMNS)).astype(ENTRY_COLUMNS))
         facts = connection.execute(_FACTS, {"first_charted_trial": inventory.first_charted_trial}).df()
-        columns = _measured(connection, len(keys))
+        columns = _measured(connection, len(moments))
         connection.register(
-            "weights", pd.DataFrame({"moment": keys["moment"].to_numpy(), "weight": columns["weight_kg"]})
+            "weights", pd.DataFrame({"moment": np.arange(len(moments)), "weight": columns["weight_kg"]})
         )
-        columns |= _dosed(connection, _after(keys, inventory.first_infusion), _after(keys, inventory.first_bolus))
-        columns |= _diagnosed(connection, len(keys))
-        columns |= _observed(connection, _after(keys, inventory.first_note))
+        columns |= _dosed(connection, charted_before(moments, inventory.first_infusion), charted_before(moments, inventory.first_bolus))
+        columns |= _diagnosed(connection, len(moments))
+        columns |= _observed(connection, charted_before(moments, inventory.first_note))
     return pd.concat([facts, pd.DataFrame(columns)], axis="columns").set_axis(moments.index)
+
+
+@contextmanager
+def at_moments(records: Records, moments: pd.DataFrame, *tables: str) -> Iterator[Connection]:
+    """These tables, and `moments` with the columns `moment` (the row's position), `stay`, `t` and `imv_start`."""
+    keys = moments.reindex(columns=["stay", "time", "imv_start"]).rename(columns={"time": "t"})
+    keys = keys.astype({"stay": "int32", "t": "datetime64[us]", "imv_start": "datetime64[us]"})
+    stays = keys["stay"].unique()
+    with records.open(*tables, stays=stays.tolist() if len(stays) <= 500 else None) as connection:
+        connection.register("moments", keys.assign(moment=np.arange(len(keys))))
+        yield connection
+
+
+def last_measured(connection: Connection, names: Collection[str], carry_hours: int) -> pd.DataFrame:
+    """`moment, name, latest, age_hours`, and `value`: the mean of the last 4 h, or else the latest within a day."""
+    return connection.execute(_MEASURED.format(names=literals(list(names)), carry_hours=carry_hours)).df()
 
 
 def features_under(features: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
@@ -146,11 +161,12 @@ def features_under(features: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
     return pd.concat([features.drop(columns=list(changes)), pd.DataFrame(changes, features.index)], axis="columns")
 
 
-def _after(moments: pd.DataFrame, time: datetime | None) -> np.ndarray:
-    return (moments["t"] > (time or pd.NaT)).to_numpy()
+def charted_before(moments: pd.DataFrame, time: datetime | None) -> np.ndarray:
+    """Whether the site had begun, at `time`, to chart something before each moment."""
+    return (moments["time"] > (time or pd.NaT)).to_numpy()
 
 
-def _spread(
+def spread(
     long: pd.DataFrame, column: str, names: tuple[str, ...], size: int, blank: float | np.ndarray | None
 ) -> dict[str, np.ndarray]:
     """One array per name, with a place for every moment."""
@@ -162,9 +178,9 @@ def _spread(
 
 
 def _measured(connection: Connection, size: int) -> Columns:
-    long = connection.execute(_MEASURED).df()
+    long = last_measured(connection, EXTUBATION_MEASURES, MAX_CARRY_HOURS)
     value, latest, age = (
-        _spread(long, kind, tuple(EXTUBATION_MEASURES), size, np.nan) for kind in ("value", "latest", "age_hours")
+        spread(long, kind, tuple(EXTUBATION_MEASURES), size, np.nan) for kind in ("value", "latest", "age_hours")
     )
     unreported = np.isnan(value["anion_gap"])
     for values in (value, latest):
@@ -183,15 +199,15 @@ def _dosed(connection: Connection, charts_infusions: np.ndarray, charts_boluses:
     long, size = connection.execute(_DOSED).df(), len(charts_infusions)
     # Boluses alone cannot show that a drug which is mostly infused was not given.
     none_infused = np.where(charts_infusions, 0, np.nan)
-    total = _spread(long, "total", ("opioid", "benzodiazepine"), size, np.where(charts_boluses, 0, none_infused))
-    total |= _spread(long, "total", ("vasopressor", "crystalloid", "propofol"), size, none_infused)
+    total = spread(long, "total", ("opioid", "benzodiazepine"), size, np.where(charts_boluses, 0, none_infused))
+    total |= spread(long, "total", ("vasopressor", "crystalloid", "propofol"), size, none_infused)
     total["vasopressor"] = total["vasopressor"] / (WINDOW_HOURS * 60)
     rate, unknown = (
-        _spread(long, kind, ("vasopressor",), size, 0)["vasopressor"] for kind in ("known_rate", "unknown_rates")
+        spread(long, kind, ("vasopressor",), size, 0)["vasopressor"] for kind in ("known_rate", "unknown_rates")
     )
     return {
         **{f"{group}_dose": np.round(column, 9) for group, column in total.items()},
-        **_spread(long.assign(given=1), "given", ("paralytic",), size, none_infused),
+        **spread(long.assign(given=1), "given", ("paralytic",), size, none_infused),
         "vasopressor_rate": np.round(rate / 60, 9),
         "vasopressor_rate_is_whole": (unknown == 0) & charts_infusions,
     }
@@ -202,7 +218,7 @@ def _diagnosed(connection: Connection, size: int) -> Columns:
     long = connection.execute(_DIAGNOSED).df()
     columns: Columns = {}
     for kind, suffix in (("at_bedside", ""), ("with_bill", "_with_bill")):
-        found = _spread(long, kind, (*CONDITIONS, "other"), size, 0)
+        found = spread(long, kind, (*CONDITIONS, "other"), size, 0)
         coded = np.any(list(found.values()), axis=0)
         columns |= {name + suffix: np.where(coded, found[name], np.nan) for name in CONDITIONS}
     return columns
@@ -211,13 +227,13 @@ def _diagnosed(connection: Connection, size: int) -> Columns:
 def _observed(connection: Connection, writes_notes: np.ndarray) -> Columns:
     """Table 3's 0 for "not documented" holds only once the site has notes, and if every recent one could be read."""
     long, size = connection.execute(_OBSERVED).df(), len(writes_notes)
-    found = _spread(long, "level", (*OBSERVATIONS, UNREAD), size, None)
+    found = spread(long, "level", (*OBSERVATIONS, UNREAD), size, None)
     levels = {name: pd.Series(column, dtype="str") for name, column in found.items()}
     unread = levels.pop(UNREAD).notna()
     undocumented = pd.Series(np.where(unread | ~writes_notes, np.nan, 0))
     return {
         **{name: levels[name].map(codes).astype(float).fillna(undocumented) for name, codes in NOTE_CODES.items()},
         **{f"{name}_level": column for name, column in levels.items()},
-        **{f"{name}_note": column for name, column in _spread(long, "note", OBSERVATIONS, size, np.nan).items()},
+        **{f"{name}_note": column for name, column in spread(long, "note", OBSERVATIONS, size, np.nan).items()},
         "has_unread_note": unread,
     }

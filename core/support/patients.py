@@ -1,0 +1,168 @@
+"""The moments at which NIV or HFNC is chosen, past and present, each with its covariates and grounds for exclusion."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from ..cohort.dataset import Dataset
+from ..cohort.features import at_moments
+from ..cohort.observations import OBSERVATIONS
+from .choices import Setting
+from .covariates import AT_EXTUBATION, age_of
+from .features import table_1
+
+ADULT_AGE = 18
+AFTER_EXTUBATION_HOURS = 3
+RECENT_HOURS = 12
+EXCLUSIONS = {
+    "cpap_alone": "CPAP alone, which is neither mode",
+    "under_age": f"Younger than {ADULT_AGE}",
+    "earlier_ventilation": "Ventilated earlier in the stay",
+    "tracheostomy": "Tracheostomy",
+    "home_support": "Home ventilation, or sleep apnoea with no sign of acute failure",
+    "both_modes": "Both modes started together",
+    "do_not_intubate": "Do-not-intubate order or comfort care",
+}
+
+_SUPPORT = "device IN ('nippv', 'hfnc', 'cpap')"
+# `start` is time zero. The choice is made at `time`, which after extubation is the last moment on the ventilator:
+# a later row that names no device may already hold the settings of what followed.
+_OFFERED: dict[Setting, str] = {
+    "first": f"SELECT stay, time AS charted, device, NULL::TIMESTAMP AS decided FROM respiratory WHERE {_SUPPORT}",
+    "after_extubation": f"""
+        WITH named AS (
+            SELECT stay, max(time) AS named FROM respiratory JOIN ventilated_stays USING (stay)
+            WHERE device IN ('imv', 't_piece') AND time < extubation_time GROUP BY stay
+        ), decisions AS (
+            SELECT stay, least(min(feature_time), min(time)) AS decided
+            FROM respiratory JOIN named USING (stay) JOIN ventilated_stays USING (stay) WHERE time > named GROUP BY stay
+        )
+        SELECT stay, time AS charted, device, decided
+        FROM respiratory JOIN ventilated_stays USING (stay) JOIN decisions USING (stay)
+        WHERE {_SUPPORT} AND hours(extubation_time, time) BETWEEN 0 AND {AFTER_EXTUBATION_HOURS}
+            AND hours(extubation_time, time) < coalesce(hours_to_return, 'infinity'::DOUBLE)""",
+}
+_STARTS = """
+WITH offered AS ({offered}), starts AS (
+    SELECT stay, min(decided) AS decided, min(charted) FILTER (device = 'nippv') AS niv_start,
+        min(charted) FILTER (device = 'hfnc') AS hfnc_start,
+        coalesce(least(niv_start, hfnc_start), min(charted)) AS start
+    FROM offered GROUP BY stay
+), later AS (
+    SELECT starts.stay, min(runs.time) FILTER (runs.time > start) AS ventilated,
+        min(theirs.discharge) FILTER (theirs.discharge_category = 'acute_care_hosp') AS transferred
+    FROM starts JOIN stays USING (stay) JOIN stays AS theirs USING (patient_id) LEFT JOIN runs ON runs.stay = theirs.stay
+    WHERE theirs.stay >= starts.stay GROUP BY starts.stay
+)
+SELECT stay, coalesce(decided, start) AS time, start,
+    CASE WHEN niv_start = start THEN 'NIV' WHEN hfnc_start = start THEN 'HFNC' END AS given,
+    given IS NULL AS cpap_alone, coalesce(date_trunc('minute', niv_start) = date_trunc('minute', hfnc_start), false)
+        AS both_modes,
+    hours(start, ventilated) AS hours_to_imv, hours(start, death) AS hours_to_death,
+    hours(start, transferred) AS hours_to_transfer, hours(start, $end::TIMESTAMP) AS hours_to_data_end,
+    CASE WHEN discharge_category IN ('expired', 'hospice') OR (death IS NOT NULL AND discharge IS NULL) THEN 1
+        WHEN discharge IS NOT NULL AND discharge_category IS DISTINCT FROM 'acute_care_hosp' THEN 0 END::DOUBLE
+        AS death_or_hospice
+FROM starts JOIN stays USING (stay) JOIN later USING (stay)
+WHERE coalesce(start <= discharge, true) ORDER BY start, stay
+"""
+
+_INPATIENTS = f"""
+WITH devices AS (
+    SELECT stay, arg_max(device, (time, device IN ('imv', 't_piece', 'nippv', 'hfnc'), device)) AS device,
+        bool_or(device IN ('nippv', 'hfnc')) AS earlier_support
+    FROM respiratory WHERE device <> 'other' GROUP BY stay
+)
+SELECT stay, $end::TIMESTAMP AS time, coalesce(earlier_support, false) AS earlier_support
+FROM stays LEFT JOIN devices USING (stay)
+WHERE discharge IS NULL AND death IS NULL AND last_sign >= $end::TIMESTAMP - INTERVAL {RECENT_HOURS} HOUR
+    AND coalesce(device NOT IN ('imv', 't_piece', 'nippv', 'hfnc'), true) ORDER BY stay
+"""
+
+# These exclude, and feed no model, so they may look at time zero itself and at the stay's own bill.
+_GROUNDS = """
+WITH coded AS (
+    SELECT moment, bool_or(regexp_matches(code, '^(Z991|Z9989|V461|V468)')) AS home_machine,
+        bool_or(regexp_matches(code, '^(G473|3272|7805[137])')) AS has_sleep_apnea
+    FROM moments JOIN diagnoses USING (stay) WHERE time <= t GROUP BY moment
+), airway AS (
+    SELECT DISTINCT moment FROM moments JOIN respiratory USING (stay)
+    WHERE time <= t AND (tracheostomy OR device = 'trach_collar')
+), spells AS (
+    SELECT moment, max(episode) AS episode, max(imv_start_) AS imv_start
+    FROM moments JOIN (SELECT stay, time, episode, imv_start AS imv_start_ FROM runs) USING (stay)
+    WHERE time <= t GROUP BY moment
+), wishes AS (
+    SELECT moment, arg_max(status IN ('DNI', 'DNR/DNI', 'Comfort care'), (time, limited, status)) AS do_not_intubate
+    FROM moments JOIN code_status USING (stay) WHERE time <= t GROUP BY moment
+)
+SELECT coalesce(home_machine, false) AS home_machine, coalesce(has_sleep_apnea, false) AS has_sleep_apnea,
+    airway.moment IS NOT NULL AS tracheostomy, coalesce(episode, 0) AS episode, spells.imv_start,
+    coalesce(do_not_intubate, false) AS do_not_intubate
+FROM moments LEFT JOIN coded USING (moment) LEFT JOIN airway USING (moment) LEFT JOIN spells USING (moment)
+LEFT JOIN wishes USING (moment) ORDER BY moments.moment
+"""
+
+
+def started(dataset: Dataset, setting: Setting, stays: Sequence[int] | None = None) -> pd.DataFrame:
+    """One row for each stay's first NIV, HFNC or CPAP in this setting, earliest first, with what followed."""
+    with dataset.records.open("respiratory", "ventilated_stays", "runs", "stays") as connection:
+        query = _STARTS.format(offered=_OFFERED[setting])
+        moments = connection.execute(query, {"end": dataset.manifest.inventory.end}).df()
+    if stays is not None:
+        moments = moments[moments["stay"].isin(stays)]
+    return described(dataset, setting, moments)
+
+
+def inpatients(dataset: Dataset) -> pd.DataFrame:
+    """Those in hospital at the end of the data, lately charted, and on neither a ventilator, NIV nor HFNC."""
+    with dataset.records.open("respiratory", "stays") as connection:
+        moments = connection.execute(_INPATIENTS, {"end": dataset.end}).df()
+    return described(dataset, "first", moments)
+
+
+def at_time(
+    dataset: Dataset, stays: Sequence[int], time: datetime, entries: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """Ventilated patients, as if extubated at this time."""
+    return described(dataset, "after_extubation", pd.DataFrame({"stay": stays, "time": time}), entries)
+
+
+def in_distress(rows: pd.DataFrame) -> pd.Series:
+    """A recent sign of acute respiratory failure, or more oxygen than 3 L/min gives."""
+
+    def recent(name: str, hours: float = RECENT_HOURS) -> pd.Series:
+        return rows[name].where(rows[age_of(name)] <= hours)
+
+    acidosis = (recent("ph_arterial") <= 7.35) & (recent("pco2_arterial") > 45)
+    return (recent("respiratory_rate") >= 25) | (recent("spo2") < 90) | (recent("fio2_set", 24) > 0.3) | acidosis
+
+
+def described(
+    dataset: Dataset, setting: Setting, moments: pd.DataFrame, entries: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """`moments` (`stay, time`) with their covariates, and the first of `EXCLUSIONS` that applies."""
+    moments = moments.reset_index(drop=True).astype({"time": "datetime64[us]"})
+    with at_moments(dataset.records, moments, "diagnoses", "respiratory", "runs", "code_status") as connection:
+        grounds = connection.execute(_GROUNDS).df()
+    parts = [moments, table_1(dataset, moments)]
+    if setting == "after_extubation":
+        parts.append(_at_extubation(dataset.features(moments.assign(imv_start=grounds["imv_start"]), entries)))
+    rows = pd.concat(parts, axis="columns")
+    # Asked of both arms alike: leaving out NIV patients alone would confound the rest.
+    at_night_only = grounds["has_sleep_apnea"] & ~in_distress(rows) & (setting == "first")
+    applies = pd.concat([rows, grounds], axis="columns").assign(
+        under_age=rows["age"] < ADULT_AGE,
+        earlier_ventilation=grounds["episode"] > (setting == "after_extubation"),
+        home_support=grounds["home_machine"] | at_night_only,
+    )
+    applies = applies.reindex(columns=list(EXCLUSIONS), fill_value=False).astype(bool)
+    reason = pd.Series(np.select(list(applies.to_numpy().T), list(EXCLUSIONS), ""), rows.index, dtype="str")
+    return pd.concat([rows, reason.where(reason != "").rename("exclusion_reason")], axis="columns")
+
+
+def _at_extubation(features: pd.DataFrame) -> pd.DataFrame:
+    ages = [age_of(name) for name, covariate in AT_EXTUBATION.items() if covariate.kind == "measured"]
+    return features[[*AT_EXTUBATION, *ages, *(f"{name}_level" for name in OBSERVATIONS)]]
