@@ -1,8 +1,5 @@
 """The moments at which NIV or HFNC is chosen, past and present, each with its covariates and grounds for exclusion."""
 
-from collections.abc import Sequence
-from datetime import datetime
-
 import numpy as np
 import pandas as pd
 
@@ -17,7 +14,7 @@ ADULT_AGE = 18
 AFTER_EXTUBATION_HOURS = 3
 RECENT_HOURS = 12
 EXCLUSIONS = {
-    "cpap_alone": "CPAP alone, which is neither mode",
+    "cpap_alone": "Had CPAP alone, which is neither mode",
     "under_age": f"Younger than {ADULT_AGE}",
     "earlier_ventilation": "Ventilated earlier in the stay",
     "tracheostomy": "Tracheostomy",
@@ -106,13 +103,11 @@ LEFT JOIN wishes USING (moment) ORDER BY moments.moment
 """
 
 
-def started(dataset: Dataset, setting: Setting, stays: Sequence[int] | None = None) -> pd.DataFrame:
+def started(dataset: Dataset, setting: Setting) -> pd.DataFrame:
     """One row for each stay's first NIV, HFNC or CPAP in this setting, earliest first, with what followed."""
     with dataset.records.open("respiratory", "ventilated_stays", "runs", "stays") as connection:
         query = _STARTS.format(offered=_OFFERED[setting])
         moments = connection.execute(query, {"end": dataset.manifest.inventory.end}).df()
-    if stays is not None:
-        moments = moments[moments["stay"].isin(stays)]
     return described(dataset, setting, moments)
 
 
@@ -121,13 +116,6 @@ def inpatients(dataset: Dataset) -> pd.DataFrame:
     with dataset.records.open("respiratory", "stays") as connection:
         moments = connection.execute(_INPATIENTS, {"end": dataset.end}).df()
     return described(dataset, "first", moments)
-
-
-def at_time(
-    dataset: Dataset, stays: Sequence[int], time: datetime, entries: pd.DataFrame | None = None
-) -> pd.DataFrame:
-    """Ventilated patients, as if extubated at this time."""
-    return described(dataset, "after_extubation", pd.DataFrame({"stay": stays, "time": time}), entries)
 
 
 def in_distress(rows: pd.DataFrame) -> pd.Series:
@@ -164,5 +152,7 @@ def described(
 
 
 def _at_extubation(features: pd.DataFrame) -> pd.DataFrame:
+    """The further covariates, and what is needed to word them and to screen for readiness."""
     ages = [age_of(name) for name, covariate in AT_EXTUBATION.items() if covariate.kind == "measured"]
-    return features[[*AT_EXTUBATION, *ages, *(f"{name}_level" for name in OBSERVATIONS)]]
+    screened = ["fio2_set_latest", "peep_set_latest", "rass_latest", "vasopressor_rate", "paralytic"]
+    return features[[*AT_EXTUBATION, *ages, *screened, *(f"{name}_level" for name in OBSERVATIONS)]]

@@ -1,0 +1,188 @@
+"""Those given NIV or HFNC whose outcome is known, and who is left out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from ..cohort.dataset import Dataset
+from ..resources import code_digest
+from ..workspace import atomically
+from .blend import Blend, deal_folds, fit_blend
+from .choices import Choices, Setting
+from .covariates import TABLE_1, age_of, covariates_in
+from .evidence import Study, shortfall
+from .patients import EXCLUSIONS, started
+
+BELOW_GATE = "below_gate"
+_GATE_FOLDS = 5
+
+
+class Exclusion(BaseModel):
+    reason: str
+    text: str
+    stays: int
+
+
+class Flow(BaseModel):
+    """From every stay that `started` NIV, HFNC or CPAP to the cohort. Each counts under its first reason."""
+
+    started: int
+    exclusions: list[Exclusion]
+    niv: int
+    hfnc: int
+    events: int
+
+    @property
+    def included(self) -> int:
+        return self.niv + self.hfnc
+
+
+class Gate(BaseModel):
+    """Lets in a patient whose predicted risk of intubation reaches the threshold."""
+
+    model: Blend
+    threshold: float
+
+    def admits(self, rows: pd.DataFrame, setting: Setting) -> np.ndarray:
+        return self.model.predict(rows[list(covariates_in(setting))]) >= self.threshold
+
+
+@dataclass(frozen=True)
+class SupportCohort:
+    """`starts` has every stay that started support, with its `outcome` and any `exclusion_reason`."""
+
+    choices: Choices
+    starts: pd.DataFrame
+    gate: Gate | None
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        return self.starts[self.starts["exclusion_reason"].isna()]
+
+    @cached_property
+    def study(self) -> Study:
+        return _study(self.rows, self.choices.setting)
+
+    @cached_property
+    def flow(self) -> Flow:
+        texts = EXCLUSIONS | {
+            "unknown_outcome": "Outcome unknown",
+            BELOW_GATE: f"Not among the {self.choices.risk_share:.0%} likeliest to be intubated",
+        }
+        counts, given = self.starts["exclusion_reason"].value_counts(), self.rows["given"]
+        return Flow(
+            started=len(self.starts),
+            exclusions=[Exclusion(reason=name, text=text, stays=counts.get(name, 0)) for name, text in texts.items()],
+            niv=(given == "NIV").sum(),
+            hfnc=(given == "HFNC").sum(),
+            events=self.rows["outcome"].sum(),
+        )
+
+    @cached_property
+    def absent(self) -> list[str]:
+        """Table 1's features that the export supplies for nobody who started support."""
+        if self.starts.empty:
+            return []
+        return [
+            covariate.label
+            for name, covariate in TABLE_1.items()
+            if not (self.starts[name] == 1 if covariate.kind == "drug" else self.starts[name].notna()).any()
+        ]
+
+    @property
+    def too_few(self) -> str | None:
+        if problem := shortfall(self.study):
+            flow = self.flow
+            counts = f"{flow.niv:,} on NIV and {flow.hfnc:,} on HFNC, {flow.events:,} with the outcome"
+            return f"Too few patients to compare the modes: {counts}. {problem}"
+        return None
+
+
+def support_cohort(dataset: Dataset, choices: Choices, gate: Gate | None = None) -> SupportCohort:
+    """A gate is fitted to this cohort if the choices ask for one, unless a trained model's `gate` is given."""
+    starts = with_outcomes(stored_starts(dataset, choices.setting), choices)
+    eligible = starts[starts["exclusion_reason"].isna()]
+    if gate is not None:
+        admitted = gate.admits(eligible, choices.setting)
+    elif choices.risk_share < 1 and not shortfall(_study(eligible, choices.setting)):
+        gate, admitted = _fit_gate(eligible, choices)
+    else:
+        return SupportCohort(choices, starts, None)
+    starts.loc[eligible.index[~admitted], "exclusion_reason"] = BELOW_GATE
+    return SupportCohort(choices, starts, gate)
+
+
+def with_outcomes(starts: pd.DataFrame, choices: Choices) -> pd.DataFrame:
+    """Adds `imv`, `imv_or_death` and the chosen `outcome`: 0, 1, or missing if it is not known.
+
+    A window that outlasts the data is unknown even if the event has come, or failures would be overcounted.
+    """
+    outcomes = {}
+    for name, hours in (
+        ("imv", starts["hours_to_imv"]),
+        ("imv_or_death", np.fmin(starts["hours_to_imv"], starts["hours_to_death"])),
+    ):
+        happened = hours <= choices.window_hours
+        lost = (starts["hours_to_transfer"] <= choices.window_hours) & ~(hours <= starts["hours_to_transfer"])
+        outcomes[name] = happened.astype(float).mask(lost | (starts["hours_to_data_end"] < choices.window_hours))
+    starts = pd.concat([starts, pd.DataFrame(outcomes)], axis="columns")
+    outcome, reason = starts[choices.outcome], starts["exclusion_reason"]
+    return starts.assign(outcome=outcome, exclusion_reason=reason.mask(reason.isna() & outcome.isna(), "unknown_outcome"))
+
+
+def stored_starts(dataset: Dataset, setting: Setting) -> pd.DataFrame:
+    return kept_with(dataset, f"starts-{setting}", lambda: started(dataset, setting))
+
+
+def kept_with(dataset: Dataset, name: str, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+    """A table that is worked out when first asked for, and goes when its build does."""
+    version = code_digest("core/support/*.py", "assets/comorbidities.toml")
+    path = Path(dataset.folder, f"support-{version}", f"{name}.parquet")
+    if not path.exists():
+        table = compute()
+        with atomically(path) as draft:
+            table.to_parquet(draft)
+    return pd.read_parquet(path)
+
+
+def inputs_of(rows: pd.DataFrame, setting: Setting) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The covariates, and the hours since each measured one was taken."""
+    covariates = covariates_in(setting)
+    measured = [name for name, covariate in covariates.items() if covariate.kind == "measured"]
+    values = rows[list(covariates)].astype(float)
+    ages = rows[list(map(age_of, measured))].astype(float).set_axis(measured, axis="columns")
+    return values, ages.where(values[measured].notna())
+
+
+def _study(rows: pd.DataFrame, setting: Setting) -> Study:
+    covariates, ages = inputs_of(rows, setting)
+    recorded = covariates.columns[covariates.notna().any()]
+    return Study(
+        covariates[recorded],
+        (rows["given"] == "NIV").to_numpy(bool),
+        rows["outcome"],
+        groups=rows["patient_id"],
+        ages=ages[ages.columns.intersection(recorded)],
+        hospitals=rows["hospital"],
+        other_outcomes=rows[["imv", "death_or_hospice"]],
+    )
+
+
+def _fit_gate(rows: pd.DataFrame, choices: Choices) -> tuple[Gate, np.ndarray]:
+    """Each patient is let in or not by a model that never saw them, so their own outcome has no say."""
+    table, imv = rows[list(covariates_in(choices.setting))].astype(float), rows["imv"].to_numpy()
+    groups, known = pd.factorize(rows["patient_id"])[0], ~np.isnan(imv)
+    folds, risk = deal_folds(imv == 1, groups, _GATE_FOLDS, 0), np.zeros(len(rows))
+
+    def fit(learnt: np.ndarray) -> Blend:
+        return fit_blend(table[learnt], imv[learnt], groups[learnt], 0)
+
+    for fold in range(_GATE_FOLDS):
+        risk[folds == fold] = fit(known & (folds != fold)).predict(table[folds == fold])
+    threshold = float(np.quantile(risk, 1 - choices.risk_share))
+    return Gate(model=fit(known), threshold=threshold), risk >= threshold

@@ -1,0 +1,196 @@
+"""A site's trained models of NIV against HFNC, with their evidence. They outlast exports, and change only on request."""
+
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from ..cohort.dataset import Dataset
+from ..errors import UserError
+from ..jobs import OnStep, quietly
+from ..workspace import atomically, digest, write_text
+from . import evidence as held_out
+from .choices import Choices
+from .cohort import Flow, Gate, SupportCohort, inputs_of
+from .propensity import Propensity, fit_propensity
+
+if TYPE_CHECKING:
+    from .estimator import RepFlowCFR
+
+FORMAT = 1
+"""Goes up when an earlier model could no longer be loaded, or would be fed other covariates."""
+FINAL = -1
+"""In place of a fold: the model that was trained on everyone."""
+PREDICTED = ("y1", "y1_low", "y1_high", "y0", "y0_low", "y0_high", "effect", "effect_low", "effect_high")
+_KEPT_MODELS = 2
+
+
+class Card(BaseModel):
+    """`typical` is the patient whom reasons are measured from: the cohort's median in each input."""
+
+    choices: Choices
+    trained: datetime
+    data_end: datetime
+    fingerprint: str
+    simulated: bool
+    flow: Flow
+    absent: list[str]
+    finding: str
+    covariates: list[str]
+    typical: dict[str, float | None]
+    gate: Gate | None
+
+
+@dataclass(frozen=True)
+class SupportModel:
+    """Reading the card and the evidence is quick. Only predicting imports torch."""
+
+    folder: Path
+    card: Card
+    _loaded: dict[int, tuple["RepFlowCFR", Propensity]] = field(default_factory=dict, repr=False, compare=False)
+
+    @cached_property
+    def evidence(self) -> held_out.Evidence:
+        return held_out.Evidence.model_validate_json((self.folder / "evidence.json").read_bytes())
+
+    @cached_property
+    def out_of_fold(self) -> pd.DataFrame:
+        return pd.read_parquet(self.folder / "out_of_fold.parquet")
+
+    @property
+    def final(self) -> tuple["RepFlowCFR", Propensity]:
+        return self.fitted(FINAL)
+
+    def fitted(self, fold: int) -> tuple["RepFlowCFR", Propensity]:
+        from .estimator import RepFlowCFR
+
+        if fold not in self._loaded:
+            folder = self.folder / _name(fold)
+            propensity = Propensity.model_validate_json((folder / "propensity.json").read_bytes())
+            self._loaded[fold] = RepFlowCFR.load(folder), propensity
+        return self._loaded[fold]
+
+    def folds_of(self, rows: pd.DataFrame) -> np.ndarray:
+        """Which model never saw each row's patient."""
+        return rows["patient_id"].map(self._folds).fillna(FINAL).to_numpy(int)
+
+    def inputs(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return held_out.estimator_inputs(*self._parts(rows))
+
+    def predict(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """`PREDICTED` (1 is NIV), `propensity` and `fold`, each from a model that never saw the patient."""
+        folds = self.folds_of(rows)
+        table = pd.DataFrame(np.nan, rows.index, [*PREDICTED, "propensity"])
+        for fold in np.unique(folds).tolist():
+            (estimator, propensity), part = self.fitted(fold), rows[folds == fold]
+            predicted = estimator.predict(self.inputs(part))[list(PREDICTED)]
+            table.loc[folds == fold] = predicted.assign(propensity=propensity.predict(*self._parts(part))).to_numpy()
+        return table.assign(fold=folds)
+
+    @cached_property
+    def _folds(self) -> pd.Series:
+        return self.out_of_fold.groupby("patient_id")["fold"].first()
+
+    def _parts(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        covariates, ages = inputs_of(rows, self.card.choices.setting)
+        return covariates[self.card.covariates], ages[ages.columns.intersection(self.card.covariates)]
+
+
+def stored_model(site_folder: Path, dataset: Dataset, choices: Choices) -> SupportModel | None:
+    """The newest that may serve this build."""
+    return _newest(site_folder / "support" / model_key(dataset, choices))
+
+
+def stored_cards(site_folder: Path) -> Iterator[Card]:
+    for folder in sorted(site_folder.glob(f"support/{_version()}-*")):
+        if model := _newest(folder):
+            yield model.card
+
+
+def model_key(dataset: Dataset, choices: Choices) -> str:
+    """A model serves only its own kind of data, simulated or real, and is fed only by its own note reader."""
+    fed_by = (dataset.manifest.reader, dataset.manifest.doses) if choices.is_extension else ()
+    return f"{_version()}-{digest(choices.key, dataset.simulated, fed_by)}"
+
+
+def train(
+    site_folder: Path,
+    dataset: Dataset,
+    cohort: SupportCohort,
+    on_step: OnStep = quietly,
+    settings: Mapping[str, Any] | None = None,
+) -> SupportModel:
+    """Cross-fit the evidence, fit the model for new patients, and store both. `settings` are the estimator's."""
+    from .estimator import tune
+
+    if problem := cohort.too_few:
+        raise UserError(problem)
+    study, choices = cohort.study, cohort.choices
+    home = site_folder / "support" / model_key(dataset, choices)
+    folder = home / str(time.time_ns())
+    for abandoned in home.glob(".draft-*"):
+        shutil.rmtree(abandoned)
+    with atomically(folder) as draft:
+        draft.mkdir(mode=0o700)
+        step = "Testing the model on patients it has not seen"
+        on_step(step, 0, 0)
+        frame, evidence = held_out.assess(
+            study, tune=choices.tune, settings=settings, keep=draft, progress=lambda done, of: on_step(step, done, of)
+        )
+        on_step("Fitting the model for new patients", 0, 0)
+        estimator, data = study.estimator(**(settings or {})), (study.inputs(), study.treated, study.outcome)
+        if choices.tune:
+            estimator = tune(estimator, *data, groups=study.groups)
+        estimator.fit(*data, groups=study.groups).save(draft / _name(FINAL))
+        propensity = fit_propensity(study.covariates, study.treated, study.groups, study.ages)
+        write_text(draft / _name(FINAL) / "propensity.json", propensity.model_dump_json())
+        frame.join(cohort.rows[["hospitalization_id", "patient_id"]]).to_parquet(draft / "out_of_fold.parquet")
+        write_text(draft / "evidence.json", evidence.model_dump_json())
+        card = _card(dataset, cohort, evidence)
+        write_text(draft / "card.json", card.model_dump_json())
+    for older in sorted(home.glob("[!.]*"))[:-_KEPT_MODELS]:
+        shutil.rmtree(older)
+    return SupportModel(folder, card)
+
+
+def _card(dataset: Dataset, cohort: SupportCohort, evidence: held_out.Evidence) -> Card:
+    inputs, change = cohort.study.inputs(), evidence.policy.against_usual
+    points = [f"{100 * share:+.1f}".replace("-", "−") for share in (change.value, change.low, change.high)]
+    verdict = "did better than usual care" if evidence.verdict.benefit else "was not shown to beat usual care"
+    # What most patients lack, the typical one lacks too.
+    typical = inputs.quantile(0.5, interpolation="lower").where(inputs.notna().mean() >= 0.5)
+    return Card(
+        choices=cohort.choices,
+        trained=datetime.now(UTC).replace(tzinfo=None),
+        data_end=dataset.manifest.inventory.end,
+        fingerprint=dataset.manifest.fingerprint,
+        simulated=dataset.simulated,
+        flow=cohort.flow,
+        absent=cohort.absent,
+        finding=f"On held-out patients, following the model {verdict}: a change in risk of {points[0]} points "
+        f"(95% interval {points[1]} to {points[2]}, n = {cohort.flow.included:,}).",
+        covariates=list(cohort.study.covariates),
+        typical={str(name): None if np.isnan(value) else value for name, value in typical.items()},
+        gate=cohort.gate,
+    )
+
+
+def _newest(home: Path) -> SupportModel | None:
+    folder = max(home.glob("[!.]*"), default=None)
+    return folder and SupportModel(folder, Card.model_validate_json((folder / "card.json").read_bytes()))
+
+
+def _version() -> str:
+    return f"{FORMAT}.{held_out.VERSION}"
+
+
+def _name(fold: int) -> str:
+    return "final" if fold == FINAL else f"fold-{fold}"
