@@ -1,0 +1,187 @@
+"""`offvent support`: the model of NIV against HFNC, its evidence and its advice."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import UserError
+from .options import FILE, Command, build_option, chosen_site, site_options
+from .progress import show_progress
+from .site import check_out, kind_of, warn_about
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..cohort.dataset import Dataset
+    from ..jobs import Job, OnStep
+    from ..risk.bedside import Bedside
+    from ..site import Site
+    from ..support.choices import Choices
+    from ..support.cohort import SupportCohort
+    from ..support.store import SupportModel
+
+__all__ = ["support"]
+
+_ESTIMATES = {"y1": "risk_niv", "y0": "risk_hfnc"} | {
+    name: name for name in ("effect", "effect_low", "effect_high", "propensity", "breakdown_gamma")
+}
+
+
+def support_options(command: Command) -> Command:
+    for option in reversed(
+        [
+            click.option(
+                "--setting",
+                type=click.Choice(["first", "after-extubation"]),
+                help="The stay's first NIV or HFNC, or support straight after extubation. [default: first]",
+            ),
+            click.option(
+                "--outcome",
+                type=click.Choice(["imv-or-death", "imv", "death-or-hospice"]),
+                help="What the support should prevent. [default: imv-or-death]",
+            ),
+            click.option("--window-hours", type=float, help="How long after its start that counts. [default: 168]"),
+            click.option("--risk-share", type=float, help="Keep this share, those likeliest to be intubated. [default: 1]"),
+            click.option("--tune", is_flag=True, help="Search for the model's settings, which takes far longer."),
+        ]
+    ):
+        command = option(command)
+    return command
+
+
+def chosen_choices(options: Mapping[str, Any]) -> "Choices":
+    from pydantic import ValidationError
+
+    from ..support.choices import Choices
+
+    given = {name: options[name] for name in Choices.model_fields if options.get(name) is not None}
+    try:
+        return Choices.model_validate({k: v.replace("-", "_") if isinstance(v, str) else v for k, v in given.items()})
+    except ValidationError as error:
+        raise UserError.invalid("Support", error) from None
+
+
+def choice_arguments(choices: "Choices") -> list[str]:
+    """What `chosen_choices` reads back as these choices."""
+    valued = [f"--{name}={value}".replace("_", "-") for name, value in choices if name != "tune"]
+    return valued + ["--tune"] * choices.tune
+
+
+@click.command()
+@click.option("--out", type=FILE, help="A .csv or .parquet file of advice, for present and past patients.")
+@click.option("--retrain", is_flag=True, help="Train on this export, even if the site has a model.")
+@support_options
+@site_options
+@build_option
+def support(out: Path | None, retrain: bool, build: str | None, **options: Any) -> None:
+    """Compare NIV with high-flow oxygen in DATA: train the model if the site has none, and test it on unseen patients.
+
+    A later export is scored by the stored model, until you ask to retrain.
+    """
+    from ..support.cohort import support_cohort
+    from ..support.store import stored_model
+    from ..tables import write_table
+    from ..times import say_time
+
+    choices, site = chosen_choices(options), chosen_site(options)
+    if out:
+        check_out(out, site)
+    with show_progress() as on_step:
+        dataset = site.build_named(build) if build else site.dataset(on_step)
+        model = stored_model(site.folder, dataset, choices)
+        on_step("Finding the patients", 0, 0)
+        cohort = support_cohort(dataset, choices, model.card.gate if model and not retrain else None)
+        if retrain or (model is None and not cohort.too_few):
+            model = trained(site, dataset, choices, on_step, retrain=retrain, cohort=cohort)
+        table = _advice_table(site, site.bedside(on_step), choices, model) if out else None
+    warn_about(dataset)
+    click.echo("\n".join(_about(dataset, cohort)))
+    if model:
+        ended = say_time(model.card.data_end, site.settings.timezone)
+        click.echo(f"The model learnt from data up to {ended}. {model.card.finding}")
+    else:
+        click.echo(cohort.too_few)
+    if out and table is not None:
+        write_table(table, out)
+        click.echo(f"Wrote {out}: {(table['when'] == 'now').sum():,} patients now, {len(table):,} in all.")
+
+
+def trained(
+    site: "Site",
+    dataset: "Dataset",
+    choices: "Choices",
+    on_step: "OnStep",
+    *,
+    retrain: bool = False,
+    cohort: "SupportCohort | None" = None,
+    settings: Mapping[str, Any] | None = None,
+) -> "SupportModel":
+    """The site's model. If there is none it is trained, or the job that is training it is waited for."""
+    from ..support.advisor import past_estimates
+    from ..support.cohort import support_cohort
+    from ..support.store import stored_model, train
+
+    earlier = stored_model(site.folder, dataset, choices)
+    if earlier and not retrain:
+        return earlier
+    with support_job(site, choices).running(on_step, dataset.folder.name) as report:
+        model = stored_model(site.folder, dataset, choices)
+        if model is None or model == earlier:
+            model = train(site.folder, dataset, cohort or support_cohort(dataset, choices), report, settings)
+        past_estimates(dataset, model)
+        return model
+
+
+def support_job(site: "Site", choices: "Choices") -> "Job":
+    return site.job(f"support-{choices.key}")
+
+
+def start_training(site: "Site", dataset: "Dataset", choices: "Choices", *, retrain: bool = False) -> None:
+    build = dataset.folder.name
+    arguments = ["support", *site.arguments(), f"--build={build}", *choice_arguments(choices)]
+    support_job(site, choices).start(arguments + ["--retrain"] * retrain, build)
+
+
+def _about(dataset: "Dataset", cohort: "SupportCohort") -> list[str]:
+    from ..support.choices import EXTENSION
+
+    flow = cohort.flow
+    return [
+        f"{cohort.choices.title}. {flow.started:,} {kind_of(dataset)} stays started NIV, HFNC or CPAP.",
+        *[EXTENSION] * cohort.choices.is_extension,
+        *(f"{step.stays:>7,}  {step.text}" for step in flow.exclusions if step.stays),
+        f"{flow.included:>7,}  Included: {flow.niv:,} on NIV and {flow.hfnc:,} on HFNC; {flow.events:,} had the outcome",
+        *[f"Features of Lu et al. that the export does not supply: {', '.join(cohort.absent)}."] * bool(cohort.absent),
+    ]
+
+
+def _advice_table(site: "Site", bedside: "Bedside", choices: "Choices", model: "SupportModel | None") -> "pd.DataFrame":
+    """A contraindicated mode is never written as the advice."""
+    import pandas as pd
+
+    from ..guidelines.patient import patients_at
+    from ..guidelines.store import AuditStore
+    from ..guidelines.verdicts import headline, shown_advice
+    from ..support import advisor
+
+    dataset = bedside.dataset
+    if model:
+        now, past = advisor.current_estimates(bedside, model), advisor.past_estimates(dataset, model)
+    else:
+        now, past = advisor.current_patients(bedside, choices.setting), advisor.past_patients(dataset, choices)
+    columns = ["stay", "hospitalization_id", "when", "time", "given", "outcome", *_ESTIMATES, "shown", "withheld"]
+    parts = [rows.assign(when=when).reindex(columns=columns).astype(object) for when, rows in (("now", now), ("past", past))]
+    table = pd.concat(parts, ignore_index=True).rename(columns=_ESTIMATES | {"shown": "advice"}).infer_objects()
+    table = table.astype({"time": "datetime64[us]", "outcome": "Int8", "given": "str", "advice": "str", "withheld": "str"})
+    if model is None:
+        table["withheld"] = table["withheld"].fillna("Too few patients to train on")
+    rulings = [patient.ruling for patient in patients_at(dataset, table, AuditStore(site.folder).answers)]
+    barred = pd.Series([shown_advice(*pair).why or None for pair in zip(table["advice"], rulings, strict=True)], dtype="str")
+    return table.drop(columns="stay").assign(
+        advice=table["advice"].where(barred.isna()),
+        withheld=barred.fillna(table["withheld"]),
+        guidelines=[headline(ruling.verdict) for ruling in rulings],
+        simulated=dataset.simulated,
+    )
