@@ -128,7 +128,11 @@ def compute_features(
         connection.register(
             "weights", pd.DataFrame({"moment": np.arange(len(moments)), "weight": columns["weight_kg"]})
         )
-        columns |= _dosed(connection, charted_before(moments, inventory.first_infusion), charted_before(moments, inventory.first_bolus))
+        columns |= _dosed(
+            connection,
+            charted_before(moments, inventory.first_infusion),
+            charted_before(moments, inventory.first_bolus),
+        )
         columns |= _diagnosed(connection, len(moments))
         columns |= _observed(connection, charted_before(moments, inventory.first_note))
     return pd.concat([facts, pd.DataFrame(columns)], axis="columns").set_axis(moments.index)

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
     from ..cohort.dataset import Dataset
     from ..jobs import Job, OnStep
-    from ..risk.bedside import Bedside
     from ..site import Site
     from ..support.choices import Choices
     from ..support.cohort import SupportCohort
@@ -43,7 +42,9 @@ def support_options(command: Command) -> Command:
                 help="What the support should prevent. [default: imv-or-death]",
             ),
             click.option("--window-hours", type=float, help="How long after its start that counts. [default: 168]"),
-            click.option("--risk-share", type=float, help="Keep this share, those likeliest to be intubated. [default: 1]"),
+            click.option(
+                "--risk-share", type=float, help="Keep this share, those likeliest to be intubated. [default: 1]"
+            ),
             click.option("--tune", is_flag=True, help="Search for the model's settings, which takes far longer."),
         ]
     ):
@@ -95,7 +96,7 @@ def support(out: Path | None, retrain: bool, build: str | None, **options: Any) 
         cohort = support_cohort(dataset, choices, model.card.gate if model and not retrain else None)
         if retrain or (model is None and not cohort.too_few):
             model = trained(site, dataset, choices, on_step, retrain=retrain, cohort=cohort)
-        table = _advice_table(site, site.bedside(on_step), choices, model) if out else None
+        table = _advice_table(site, dataset, choices, model) if out else None
     warn_about(dataset)
     click.echo("\n".join(_about(dataset, cohort)))
     if model:
@@ -119,7 +120,7 @@ def trained(
     settings: Mapping[str, Any] | None = None,
 ) -> "SupportModel":
     """The site's model. If there is none it is trained, or the job that is training it is waited for."""
-    from ..support.advisor import past_estimates
+    from ..support.advisor import Present, past_estimates
     from ..support.cohort import support_cohort
     from ..support.store import stored_model, train
 
@@ -130,7 +131,9 @@ def trained(
         model = stored_model(site.folder, dataset, choices)
         if model is None or model == earlier:
             model = train(site.folder, dataset, cohort or support_cohort(dataset, choices), report, settings)
+        # Scored here, so that a page can list them without waiting for torch.
         past_estimates(dataset, model)
+        Present(dataset, site.settings.screen, site.entries).estimates(model)
         return model
 
 
@@ -152,12 +155,13 @@ def _about(dataset: "Dataset", cohort: "SupportCohort") -> list[str]:
         f"{cohort.choices.title}. {flow.started:,} {kind_of(dataset)} stays started NIV, HFNC or CPAP.",
         *[EXTENSION] * cohort.choices.is_extension,
         *(f"{step.stays:>7,}  {step.text}" for step in flow.exclusions if step.stays),
-        f"{flow.included:>7,}  Included: {flow.niv:,} on NIV and {flow.hfnc:,} on HFNC; {flow.events:,} had the outcome",
-        *[f"Features of Lu et al. that the export does not supply: {', '.join(cohort.absent)}."] * bool(cohort.absent),
+        f"{flow.included:>7,}  Included: {flow.niv:,} on NIV and {flow.hfnc:,} on HFNC",
+        *[f"Features of Lu et al. that the export has for none of them: {', '.join(cohort.absent)}."]
+        * bool(cohort.absent),
     ]
 
 
-def _advice_table(site: "Site", bedside: "Bedside", choices: "Choices", model: "SupportModel | None") -> "pd.DataFrame":
+def _advice_table(site: "Site", dataset: "Dataset", choices: "Choices", model: "SupportModel | None") -> "pd.DataFrame":
     """A contraindicated mode is never written as the advice."""
     import pandas as pd
 
@@ -166,19 +170,25 @@ def _advice_table(site: "Site", bedside: "Bedside", choices: "Choices", model: "
     from ..guidelines.verdicts import headline, shown_advice
     from ..support import advisor
 
-    dataset = bedside.dataset
+    present = advisor.Present(dataset, site.settings.screen, site.entries)
     if model:
-        now, past = advisor.current_estimates(bedside, model), advisor.past_estimates(dataset, model)
+        now, past = present.estimates(model), advisor.past_estimates(dataset, model)
     else:
-        now, past = advisor.current_patients(bedside, choices.setting), advisor.past_patients(dataset, choices)
+        now, past = present.patients(choices.setting), advisor.past_patients(dataset, choices)
     columns = ["stay", "hospitalization_id", "when", "time", "given", "outcome", *_ESTIMATES, "shown", "withheld"]
-    parts = [rows.assign(when=when).reindex(columns=columns).astype(object) for when, rows in (("now", now), ("past", past))]
+    parts = [
+        rows.assign(when=when).reindex(columns=columns).astype(object) for when, rows in (("now", now), ("past", past))
+    ]
     table = pd.concat(parts, ignore_index=True).rename(columns=_ESTIMATES | {"shown": "advice"}).infer_objects()
-    table = table.astype({"time": "datetime64[us]", "outcome": "Int8", "given": "str", "advice": "str", "withheld": "str"})
+    table = table.astype(
+        {"time": "datetime64[us]", "outcome": "Int8", "given": "str", "advice": "str", "withheld": "str"}
+    )
     if model is None:
         table["withheld"] = table["withheld"].fillna("Too few patients to train on")
-    rulings = [patient.ruling for patient in patients_at(dataset, table, AuditStore(site.folder).answers)]
-    barred = pd.Series([shown_advice(*pair).why or None for pair in zip(table["advice"], rulings, strict=True)], dtype="str")
+    rulings = [patient.ruling for patient in patients_at(dataset, table, AuditStore(site.folder, None).answers)]
+    barred = pd.Series(
+        [shown_advice(*pair).why or None for pair in zip(table["advice"], rulings, strict=True)], dtype="str"
+    )
     return table.drop(columns="stay").assign(
         advice=table["advice"].where(barred.isna()),
         withheld=barred.fillna(table["withheld"]),

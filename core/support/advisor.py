@@ -1,5 +1,7 @@
 """What the model may say of each patient: an estimate and its reading, or why there is none."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
@@ -7,7 +9,8 @@ import pandas as pd
 
 from ..cohort.dataset import Dataset
 from ..cohort.episodes import ventilated_at
-from ..risk.bedside import Bedside
+from ..risk.entries import Entries
+from ..risk.readiness import Screen
 from .advice import CONTROL, INDIFFERENT, TREAT, abstains, advise
 from .choices import Choices, Setting
 from .cohort import kept_with, stored_starts, with_outcomes
@@ -28,35 +31,42 @@ def past_patients(dataset: Dataset, choices: Choices) -> pd.DataFrame:
     return with_outcomes(starts, choices).assign(withheld=_withheld(starts))
 
 
-def current_patients(bedside: Bedside, setting: Setting) -> pd.DataFrame:
-    """Those who may need support at the end of the data: in distress on plain oxygen, or else ventilated."""
-    dataset = bedside.dataset
-    if setting == "after_extubation":
-        return ventilated_patients(bedside, ventilated_at(dataset.records, [dataset.end]))
-    rows = current_inpatients(dataset)
-    return rows[in_distress(rows)]
+@dataclass(frozen=True)
+class Present:
+    """The patients for whom the choice is still open. `screen` and `entries` bear only on ventilated ones."""
 
+    dataset: Dataset
+    screen: Screen
+    entries: Entries
 
-def current_inpatients(dataset: Dataset) -> pd.DataFrame:
-    rows = kept_with(dataset, "inpatients", lambda: inpatients(dataset))
-    earlier = "Outside the cohort: had NIV or HFNC earlier in the stay"
-    withheld = _withheld(rows)
-    return rows.assign(withheld=withheld.mask(withheld.isna() & rows["earlier_support"], earlier))
+    def patients(self, setting: Setting) -> pd.DataFrame:
+        """Those who may need support at the end of the data: in distress on plain oxygen, or else ventilated."""
+        if setting == "after_extubation":
+            return self.ventilated(self.dataset.end)
+        rows = kept_with(self.dataset, "inpatients", lambda: inpatients(self.dataset))
+        withheld, earlier = _withheld(rows), "Outside the cohort: had NIV or HFNC earlier in the stay"
+        return rows.assign(withheld=withheld.mask(withheld.isna() & rows["earlier_support"], earlier))[
+            in_distress(rows)
+        ]
 
+    def ventilated(self, time: datetime, stays: Sequence[int] | None = None) -> pd.DataFrame:
+        """As if extubated at that time. Like the risk model, this one knows only patients who were judged ready."""
+        moments = ventilated_at(self.dataset.records, [time], stays)
+        known = self.dataset.stays[["hospitalization_id", "stay"]].merge(moments[["stay"]])
+        entered = self.entries.findings(dict(zip(known["hospitalization_id"], known["stay"], strict=True)))
+        rows = described(self.dataset, "after_extubation", moments[["stay", "time"]], entered)
+        failures = [self.screen.failures(row) for row in rows.to_dict("records")]
+        unready = pd.Series([f"Not ready: {', '.join(found)}" if found else None for found in failures], dtype="str")
+        return rows.assign(withheld=_withheld(rows).fillna(unready))
 
-def ventilated_patient(bedside: Bedside, stay: int, time: datetime) -> pd.DataFrame:
-    """One row if the patient was ventilated at that time, or else none."""
-    return ventilated_patients(bedside, ventilated_at(bedside.dataset.records, [time], [stay]))
+    def estimates(self, model: SupportModel) -> pd.DataFrame:
+        """`patients`, `advised`. Those of ventilated patients change with bedside entries, so they are not kept."""
+        choices = model.card.choices
 
+        def compute() -> pd.DataFrame:
+            return advised(self.patients(choices.setting), model)
 
-def ventilated_patients(bedside: Bedside, moments: pd.DataFrame) -> pd.DataFrame:
-    """As if extubated at each of `moments`. Like the risk model, this one knows only patients who were judged ready."""
-    names = bedside.stays.loc[moments["stay"], "hospitalization_id"]
-    entries = bedside.entries.findings(dict(zip(names, names.index, strict=True)))
-    rows = described(bedside.dataset, "after_extubation", moments[["stay", "time"]], entries)
-    failures = [bedside.screen.failures(row) for row in rows.to_dict("records")]
-    unready = pd.Series([f"Not ready: {', '.join(found)}" if found else None for found in failures], dtype="str")
-    return rows.assign(withheld=_withheld(rows).fillna(unready))
+        return compute() if choices.is_extension else kept_with(self.dataset, f"now-{model.folder.name}", compute)
 
 
 def advised(rows: pd.DataFrame, model: SupportModel) -> pd.DataFrame:
@@ -87,16 +97,6 @@ def past_estimates(dataset: Dataset, model: SupportModel) -> pd.DataFrame:
     """`past_patients`, `advised`."""
     choices = model.card.choices
     return kept_with(dataset, f"past-{model.folder.name}", lambda: advised(past_patients(dataset, choices), model))
-
-
-def current_estimates(bedside: Bedside, model: SupportModel) -> pd.DataFrame:
-    """`current_patients`, `advised`. Those of ventilated patients change with bedside entries, so they are not kept."""
-    choices = model.card.choices
-
-    def compute() -> pd.DataFrame:
-        return advised(current_patients(bedside, choices.setting), model)
-
-    return compute() if choices.is_extension else kept_with(bedside.dataset, f"now-{model.folder.name}", compute)
 
 
 def past_advice(dataset: Dataset, model: SupportModel) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from ..resources import code_digest
 from ..workspace import atomically
 from .blend import Blend, deal_folds, fit_blend
 from .choices import Choices, Setting
-from .covariates import TABLE_1, age_of, covariates_in
+from .covariates import COMORBIDITIES, TABLE_1, age_of, covariates_in
 from .evidence import Study, shortfall
 from .patients import EXCLUSIONS, started
 
@@ -88,11 +88,12 @@ class SupportCohort:
         """Table 1's features that the export supplies for nobody who started support."""
         if self.starts.empty:
             return []
-        return [
-            covariate.label
+        labels = (
+            f"All {len(COMORBIDITIES)} comorbidities" if covariate.kind == "condition" else covariate.label
             for name, covariate in TABLE_1.items()
             if not (self.starts[name] == 1 if covariate.kind == "drug" else self.starts[name].notna()).any()
-        ]
+        )
+        return list(dict.fromkeys(labels))
 
     @property
     def too_few(self) -> str | None:
@@ -132,7 +133,9 @@ def with_outcomes(starts: pd.DataFrame, choices: Choices) -> pd.DataFrame:
         outcomes[name] = happened.astype(float).mask(lost | (starts["hours_to_data_end"] < choices.window_hours))
     starts = pd.concat([starts, pd.DataFrame(outcomes)], axis="columns")
     outcome, reason = starts[choices.outcome], starts["exclusion_reason"]
-    return starts.assign(outcome=outcome, exclusion_reason=reason.mask(reason.isna() & outcome.isna(), "unknown_outcome"))
+    return starts.assign(
+        outcome=outcome, exclusion_reason=reason.mask(reason.isna() & outcome.isna(), "unknown_outcome")
+    )
 
 
 def stored_starts(dataset: Dataset, setting: Setting) -> pd.DataFrame:

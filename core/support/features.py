@@ -73,7 +73,9 @@ def table_1(dataset: Dataset, moments: pd.DataFrame) -> pd.DataFrame:
         facts = connection.execute(_FACTS).df()
         columns = _measured(connection, size) | _diagnosed(connection, size)
         columns |= _given(
-            connection, charted_before(moments, inventory.first_infusion), charted_before(moments, inventory.first_bolus)
+            connection,
+            charted_before(moments, inventory.first_infusion),
+            charted_before(moments, inventory.first_bolus),
         )
     return pd.concat([facts, pd.DataFrame(columns)], axis="columns").set_axis(moments.index)
 

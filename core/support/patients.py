@@ -50,7 +50,8 @@ WITH offered AS ({offered}), starts AS (
 ), later AS (
     SELECT starts.stay, min(runs.time) FILTER (runs.time > start) AS ventilated,
         min(theirs.discharge) FILTER (theirs.discharge_category = 'acute_care_hosp') AS transferred
-    FROM starts JOIN stays USING (stay) JOIN stays AS theirs USING (patient_id) LEFT JOIN runs ON runs.stay = theirs.stay
+    FROM starts JOIN stays USING (stay) JOIN stays AS theirs USING (patient_id)
+    LEFT JOIN runs ON runs.stay = theirs.stay
     WHERE theirs.stay >= starts.stay GROUP BY starts.stay
 )
 SELECT stay, coalesce(decided, start) AS time, start,

@@ -1,4 +1,4 @@
-"""A site's trained models of NIV against HFNC, with their evidence. They outlast exports, and change only on request."""
+"""A site's models of NIV against HFNC, with their evidence. They outlast exports, and change only on request."""
 
 import shutil
 import time
@@ -164,7 +164,8 @@ def train(
 def _card(dataset: Dataset, cohort: SupportCohort, evidence: held_out.Evidence) -> Card:
     inputs, change = cohort.study.inputs(), evidence.policy.against_usual
     points = [f"{100 * share:+.1f}".replace("-", "−") for share in (change.value, change.low, change.high)]
-    verdict = "did better than usual care" if evidence.verdict.benefit else "was not shown to beat usual care"
+    verdict = "was not shown to beat usual care" if change.high >= 0 else "beat usual care too narrowly to rely on"
+    verdict = "did better than usual care" if evidence.verdict.benefit else verdict
     # What most patients lack, the typical one lacks too.
     typical = inputs.quantile(0.5, interpolation="lower").where(inputs.notna().mean() >= 0.5)
     return Card(

@@ -1,0 +1,66 @@
+"""The address of a patient on the Respiratory support page. It holds a token for the patient, never an id."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from core.support.choices import SETTINGS, Setting
+
+from .access import record
+from .navigation import chosen_time, token_of
+from .shell import Page
+
+PAGE = "pages/respiratory_support.py"
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """A `past` patient is shown as at the time of the choice. Any other is shown as at `time`."""
+
+    stay: int
+    hospitalization_id: str
+    setting: Setting
+    past: bool
+    time: datetime
+
+
+def address(page: Page, hospitalization_id: str, setting: Setting, past: bool = True) -> dict[str, str]:
+    token = token_of(page, hospitalization_id)
+    return {"site": page.site.name, "patient": token, "support": setting, "when": "past" if past else "now"}
+
+
+def support_link(page: Page, hospitalization_id: str, setting: Setting, past: bool = True) -> str:
+    return f"respiratory_support?{urlencode(address(page, hospitalization_id, setting, past))}"
+
+
+def open_support(page: Page, hospitalization_id: str, setting: Setting, past: bool = True) -> None:
+    st.switch_page(PAGE, query_params=address(page, hospitalization_id, setting, past))
+
+
+def draw_link_from_ward(page: Page, hospitalization_id: str, *, past: bool) -> None:
+    """For a ventilated patient, at the time that the ward shows."""
+    query = address(page, hospitalization_id, "after_extubation", past)
+    if not past and (time := st.session_state.get("at")):
+        query["at"] = time
+    st.page_link(PAGE, label="What support afterwards? Compare NIV with high-flow oxygen →", query_params=query)
+
+
+def chosen_patient(page: Page) -> Chosen | None:
+    """Only the URL chooses one here, so that the menu leads to the list. Opening a patient is logged."""
+    query = st.query_params
+    if found := query.get("patient") and _stays_by_token(page.build, page).get(query["patient"]):
+        stay, hospitalization_id = found
+        record("opened patient", hospitalization_id)
+        setting = next((name for name in SETTINGS if name == query.get("support")), "first")
+        time = chosen_time(page) if query.get("at") else page.bedside.dataset.end
+        return Chosen(stay, hospitalization_id, setting, query.get("when") == "past", time)
+    return None
+
+
+@st.cache_resource(max_entries=4, show_spinner=False)
+def _stays_by_token(build: str, _page: Page) -> dict[str, tuple[int, str]]:
+    with _page.bedside.dataset.records.open("stays") as connection:
+        stays = connection.execute("SELECT stay, hospitalization_id FROM stays").fetchall()
+    return {token_of(_page, name): (stay, name) for stay, name in stays}
