@@ -143,6 +143,11 @@ class Evidence(BaseModel):
     methods: list[Method]
     hospital: "Hospital | None" = None
 
+    @property
+    def recommended(self) -> int:
+        """How many patients are advised one arm or the other."""
+        return self.advised["treat"] + self.advised["control"]
+
 
 class Hospital(BaseModel):
     """A hospital kept out of training, and the evidence there."""

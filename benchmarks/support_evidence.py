@@ -1,0 +1,118 @@
+"""How often held-out evidence claims a benefit, on simulated tables whose true effects are known.
+
+python -m benchmarks.support_evidence [--runs N] [--rows N] [--members N] [--only NAME ...] [--jobs N]
+
+Treatment and outcome depend on the same covariates through bends, products and steps, and on whether one is missing.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy.special import expit
+
+from core.metrics import Estimate
+from core.support.advice import CONTROL, TREAT
+from core.support.evidence import Study, assess
+from core.support.sensitivity import effect_bounds
+
+COLUMNS = 12
+
+
+@dataclass(frozen=True)
+class World:
+    """`effect` is on the log-odds of a yes/no outcome, or on a continuous one.
+
+    An unrecorded yes/no factor multiplies the odds of the treatment and of the outcome by `hidden`.
+    """
+
+    effect: Callable[[np.ndarray], np.ndarray | float]
+    binary: bool = True
+    hidden: float = 1
+
+
+WORLDS = {
+    "none": World(lambda x: 0),
+    "constant": World(lambda x: -0.4),
+    "varying": World(lambda x: 1.2 * x[:, 4]),
+    "none-continuous": World(lambda x: 0, binary=False),
+    "constant-continuous": World(lambda x: -0.4, binary=False),
+    "varying-continuous": World(lambda x: 0.5 * x[:, 4], binary=False),
+    "hidden-2": World(lambda x: 0, hidden=2),
+    "hidden-4": World(lambda x: 0, hidden=4),
+}
+
+
+def simulate(world: World, rows: int, seed: int) -> tuple[Study, np.ndarray]:
+    """A study, and each row's true mean outcome under either arm."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(rows, COLUMNS))
+    unmeasured = random.random(rows) < 0.25
+    severity = (
+        0.6 * x[:, 0] + 0.5 * x[:, 0] * x[:, 1] + 0.3 * (x[:, 2] ** 2 - 1) + 0.7 * (x[:, 3] > 0.5) - 0.5 * unmeasured
+    )
+    hidden = np.log(world.hidden) * random.choice([-0.5, 0.5], rows)
+    treated = random.random(rows) < expit(severity + 0.4 * np.sin(2 * x[:, 5]) + hidden - 0.2)
+    baseline = severity + 0.5 * np.sin(2 * x[:, 5]) + 0.4 * x[:, 6] + hidden - 1
+    truth = np.array([baseline - world.effect(x) / 2, baseline + world.effect(x) / 2])
+    truth = expit(truth) if world.binary else truth
+    mean = np.where(treated, truth[1], truth[0])
+    outcome = random.random(rows) < mean if world.binary else mean + random.normal(size=rows)
+    x[unmeasured, 7] = np.nan
+    return Study(pd.DataFrame(x), treated, outcome), truth
+
+
+def run(world: World, rows: int, seed: int, settings: dict[str, int]) -> dict[str, float]:
+    """The truth is that of the advice that was given out of fold, on these rows."""
+    study, truth = simulate(world, rows, seed)
+    frame, evidence = assess(study, seed=seed, settings=settings)
+    usual, kept, policy = np.where(study.treated, truth[1], truth[0]), ~frame["abstained"], evidence.policy
+    followed = np.select([frame["advice"] == TREAT, frame["advice"] == CONTROL], [truth[1], truth[0]], usual).mean()
+    better_single = min(np.where(kept, arm, usual).mean() for arm in truth)
+    found = {
+        "beats usual care": evidence.verdict.benefit,
+        "gain_low > 0": policy.gain.low > 0,
+        "AUTOC low > 0": evidence.rate is not None and evidence.rate.autoc.low > 0,
+        "value covered": holds(policy.model, followed),
+        "change covered": holds(policy.against_usual, followed - usual.mean()),
+        "gain covered": holds(policy.gain, better_single - followed),
+        "change": policy.against_usual.value,
+        "true change": followed - usual.mean(),
+    }
+    if world.hidden > 1:
+        low, high = effect_bounds(frame["y1"], frame["y0"], frame["propensity"], world.hidden)
+        found["bounds hold 0"] = np.mean((low <= 0) & (high >= 0))
+    return found
+
+
+def holds(estimate: Estimate, truth: float) -> bool:
+    return estimate.low - 1e-12 <= truth <= estimate.high + 1e-12
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--rows", type=int, default=2000)
+    parser.add_argument("--members", type=int, help="networks in each fold's ensemble, if not the default")
+    parser.add_argument("--only", nargs="+", choices=list(WORLDS), default=list(WORLDS))
+    parser.add_argument("--jobs", type=int, default=-1)
+    options = parser.parse_args()
+    settings = {"members": options.members} if options.members else {}
+    print(f"{options.runs} runs of {options.rows:,} rows for each")
+    for name in options.only:
+        began, first = time.perf_counter(), 10_000 * list(WORLDS).index(name)
+        tasks = (delayed(run)(WORLDS[name], options.rows, first + seed, settings) for seed in range(options.runs))
+        results = pd.DataFrame(Parallel(options.jobs)(tasks))
+        figures = (
+            f"{label}: {values.sum()}" if values.dtype == bool else f"{label}: {values.mean():.3f}"
+            for label, values in results.items()
+        )
+        print(f"{name} ({time.perf_counter() - began:.0f} s) | {' | '.join(figures)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""Tables that test the evidence from outside: the paper's analysis, hidden factors and other hospitals."""
+
+from collections.abc import Mapping
+
+from ...risk.evaluation.sections import Row, Section, no_section
+from ...risk.exploration.cells import SMALL, Count, Number, Score, Share, Table
+from ..advice import CONTROL, TREAT
+from .results import Concordance, Evidence, Ratio
+from .tables import NO_OVERLAP, points, policy_support
+from .wording import MODES, headline
+
+PAPER_OUTCOMES = {"imv": "Invasive ventilation", "death_or_hospice": "Death or hospice"}
+# Lu et al. 2025, doi 10.21203/rs.3.rs-7230866/v1, abstract.
+_UCSD = {("imv", TREAT): 0.661, ("imv", CONTROL): 0.677}
+_UCSD |= {("death_or_hospice", TREAT): 0.679, ("death_or_hospice", CONTROL): 0.749}
+_IRVINE = {("death_or_hospice", TREAT): 0.092, ("death_or_hospice", CONTROL): 0.088}
+
+
+def concordance_table(evidence: Evidence, outcome: str) -> Section:
+    """`outcome` is the label of the one that the model was trained on."""
+    rows: list[Row] = [
+        {
+            "Outcome": label,
+            "Advised": MODES[one.arm],
+            "If it was given": Share(one.matched_events, one.matched, as_rate=True),
+            "If it was not": Share(one.unmatched_events, one.unmatched, as_rate=True),
+            "Patients": Count(one.matched + one.unmatched),
+            "Odds ratio": _ratio(one.odds, _support(one)),
+            "Paper, UCSD": _reported(_UCSD, one),
+            "Paper, UC Irvine": _reported(_IRVINE, one),
+        }
+        for label, one in _concordances(evidence, outcome)
+    ]
+    note = (
+        "Below 1, patients did better when they got the advised mode. Odds ratios are out of fold, and adjusted for "
+        "the chance of NIV and the risk of the outcome. They describe, and do not count towards the verdict."
+    )
+    remark = (
+        "The paper's figures (Lu et al. 2025) are from other hospitals and cohorts. Those from UCSD include the "
+        "patients that its model learnt from, which can show a benefit where there is none."
+    )
+    return Section(Table("When the mode given matched the advice", note, rows), remarks=[remark])
+
+
+def e_value_table(evidence: Evidence, outcome: str) -> Section:
+    title = "How strong a hidden factor would explain it away (E-values)"
+    ratios = [
+        ("Following the model against usual care, risk ratio", evidence.policy_ratio, policy_support(evidence)),
+        ("NIV against HFNC, risk ratio", evidence.treatment_ratio, SMALL),
+        *(
+            (f"{label}: {MODES[one.arm]} as advised, odds ratio", one.odds, _support(one))
+            for label, one in _concordances(evidence, outcome)
+        ),
+    ]
+    rows: list[Row] = [
+        {
+            "Comparison": name,
+            "Ratio": _ratio(ratio, support),
+            "E-value": Number((ratio.e_value,), support, decimals=2),
+            "Of the interval": Number((ratio.e_value_of_limit,), support, decimals=2),
+        }
+        for name, ratio, support in ratios
+        if ratio
+    ]
+    note = (
+        "An E-value of 2 means that an unrecorded factor would have to double both the chance of the mode and the risk "
+        "of the outcome to explain the ratio away. That of the interval is 1 if chance alone could."
+    )
+    return Section(Table(title, note, rows)) if rows else no_section(title, NO_OVERLAP)
+
+
+def robustness_table(evidence: Evidence) -> Section:
+    title = "Advice that a hidden factor could not overturn"
+    if not (advised := evidence.recommended):
+        return no_section(title, "The model prefers neither mode for any patient.")
+    rows: list[Row] = [
+        {"If it changes the odds of NIV by up to": f"{gamma:g} times", "Advice that stands": Share(count, advised)}
+        for gamma, count in evidence.robust.items()
+    ]
+    note = "By the marginal sensitivity model, taking each patient's risks as known. It is not on the E-values' scale."
+    return Section(Table(title, note, rows))
+
+
+def elsewhere_table(here: Evidence, others: Mapping[str, Evidence]) -> Section:
+    """`others` are by the name of the place."""
+    title = "At another hospital"
+    if not others:
+        return no_section(title, "No second hospital in this export has enough patients in each arm to be held out.")
+    rows: list[Row] = []
+    for place, found in {"Here, out of fold": here, **others}.items():
+        judged, support = found.average_effect is not None, policy_support(found)
+        rows.append(
+            {
+                "Judged on": place,
+                "Verdict": headline(found).short,
+                "Patients": Count(found.n),
+                "Abstains on": Share(found.advised["abstained"], found.n),
+                "Change from usual care": points(found.policy.against_usual if judged else None, support),
+                "Gain over the better single mode": points(found.policy.gain if judged else None, support),
+                "AUTOC": points(found.rate.autoc if found.rate else None),
+            }
+        )
+    note = (
+        "In points of risk: a negative change is good, and so is a positive gain or AUTOC. The model learnt from none "
+        "of the other place's patients. The chance of each mode is estimated there afresh, since practice differs."
+    )
+    return Section(Table(title, note, rows))
+
+
+def _concordances(evidence: Evidence, outcome: str) -> list[tuple[str, Concordance]]:
+    """The model's own outcome is left out if it is one of the paper's."""
+    others = [one for one in evidence.concordance if one.outcome != "outcome"]
+    own = [one for one in evidence.concordance if one.outcome == "outcome"]
+    if all(any(one == other.model_copy(update={"outcome": "outcome"}) for other in others) for one in own):
+        own = []
+    return [(PAPER_OUTCOMES.get(one.outcome, outcome), one) for one in own + others]
+
+
+def _support(one: Concordance) -> int:
+    events = (one.matched_events, one.unmatched_events)
+    return min(*events, one.matched - events[0], one.unmatched - events[1])
+
+
+def _ratio(ratio: Ratio | None, support: int) -> Score:
+    return Score.of(ratio.estimate if ratio else None, support, decimals=2)
+
+
+def _reported(figures: Mapping[tuple[str, int], float], one: Concordance) -> Number:
+    value = figures.get((one.outcome, one.arm))
+    return Number((value,) if value else ())
