@@ -67,8 +67,8 @@ def arms_table(evidence: Evidence) -> Section:
         for name, arm in (("NIV", evidence.treated), ("HFNC", evidence.control))
     ]
     note = (
-        "The rates are crude: the arms differ in more than the mode. The effective size is what an arm is worth once it "
-        "is weighted to resemble all the patients who could have got either mode."
+        "The rates are crude: the arms differ in more than the mode. The effective size is what an arm is worth once "
+        "it is weighted to resemble all the patients who could have got either mode."
     )
     finding = ""
     if evidence.average_effect:
@@ -79,8 +79,8 @@ def arms_table(evidence: Evidence) -> Section:
 def overlap_table(evidence: Evidence) -> Section:
     rows = _bins(evidence.propensities, {"treated": "Given NIV", "control": "Given HFNC"})
     note = (
-        f"The model abstains where the chance of NIV is under {OVERLAP[0]:.0%} or over {OVERLAP[1]:.0%}: there the data "
-        "say too little about the other mode."
+        f"The model abstains where the chance of NIV is under {OVERLAP[0]:.0%} or over {OVERLAP[1]:.0%}: there the "
+        "data say too little about the other mode."
     )
     return Section(Table("Overlap: the chance of getting NIV", note, rows))
 
@@ -101,7 +101,7 @@ def balance_table(evidence: Evidence, labels: Mapping[str, str], shareable: bool
     finding = (
         f"Of {len(found)} covariates, {before} differ between the arms by over {BALANCED}, and {after} after weighting."
     )
-    note = "Mean under NIV less that under HFNC, in standard deviations. In a small cohort chance alone gives some over 0.1."
+    note = "Mean under NIV less that under HFNC, in standard deviations. In a small cohort, chance alone exceeds 0.1."
     return Section(Table("Balance", note, rows), finding)
 
 
@@ -209,8 +209,8 @@ def stages_table(evidence: Evidence) -> Section:
     if helped:
         finding = f"The predicted risks are clearly better with {' and '.join(helped)}."
     note = (
-        "Log loss is of the outcome under the mode given; lower is better. Stage 2 is fitted to the same records as the "
-        "others, so it can recalibrate the risks but cannot remove hidden confounding."
+        "Log loss is of the outcome under the mode given; lower is better. Stage 2 is fitted to the same records as "
+        "the others, so it can recalibrate the risks but cannot remove hidden confounding."
     )
     return Section(Table("What each stage adds", note, rows), finding)
 

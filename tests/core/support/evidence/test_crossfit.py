@@ -1,0 +1,57 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from core.errors import UserError
+from core.support.estimator import RepFlowCFR
+from core.support.evidence import Study, assess, cross_fit
+from core.support.propensity import Propensity
+
+TINY = {"members": 2, "max_epochs": 2}
+ROWS = 260
+
+
+def study(outcome=None, rows=ROWS, **more):
+    random = np.random.default_rng(0)
+    x = pd.DataFrame({"a": random.normal(size=rows), "kind": random.choice(["p", "q", None], rows)})
+    drawn = x["a"] + random.normal(size=rows)
+    ages = pd.DataFrame({"a": random.exponential(5, rows)})
+    return Study(x, np.arange(rows) % 2, drawn if outcome is None else outcome, np.arange(rows) * 9 // 10, ages, **more)
+
+
+@pytest.fixture(scope="module")
+def assessed(tmp_path_factory):
+    keep = tmp_path_factory.mktemp("folds")
+    hospitals = np.where(np.arange(ROWS) < 155, "Main", "Annexe")
+    return *assess(study(hospitals=hospitals), settings=TINY, keep=keep), keep
+
+
+def test_no_prediction_depends_on_the_outcomes_of_its_own_fold(assessed):
+    frame = assessed[0]
+    held = frame["fold"] == 0
+    again = cross_fit(study(frame["outcome"].mask(held, 100)), settings=TINY)
+    pd.testing.assert_frame_equal(
+        again[held].drop(columns=["outcome", "advice"]), frame[held].drop(columns=["outcome", "advice"])
+    )
+    assert (again["mu0"] != frame["mu0"])[~held].all()
+    assert (frame["fold"].groupby(study().groups).nunique() == 1).all()
+
+
+def test_each_folds_models_are_kept_and_give_its_rows(assessed):
+    frame, _, keep = assessed
+    held, folder = frame["fold"] == 3, keep / "fold-3"
+    propensity = Propensity.model_validate_json((folder / "propensity.json").read_bytes())
+    assert RepFlowCFR.load(folder).effect(study().inputs()[held]) == pytest.approx(frame["effect"][held], abs=1e-5)
+    assert propensity.predict(study().numeric()[held], study().ages[held]) == pytest.approx(frame["propensity"][held])
+
+
+def test_the_second_hospital_is_held_out(assessed):
+    hospital = assessed[1].hospital
+    assert (hospital.name, hospital.trained_on, hospital.evidence.n) == ("Annexe", 155, 105)
+
+
+def test_too_few_patients_are_refused_before_any_fit():
+    with pytest.raises(UserError, match="at least 40 patients in each arm"):
+        cross_fit(study(rows=70))
+    with pytest.raises(UserError, match="at least 20 patients with the outcome"):
+        cross_fit(study(np.arange(ROWS) < 19))

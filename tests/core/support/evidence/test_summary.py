@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+
+from core.figures.support_evidence import evidence_charts
+from core.risk.exploration.cells import Count, Share
+from core.support.advice import TREAT
+from core.support.evidence import Evidence, Study, summarise
+from core.support.evidence.sections import sections
+from core.support.evidence.wording import headline
+from tests.support_evidence import crossing, known_study
+
+
+@pytest.fixture(scope="module")
+def helpful():
+    return summarise(*known_study(crossing))
+
+
+def holds(estimate, truth):
+    return estimate.low < truth < estimate.high
+
+
+def test_a_real_effect_is_found_at_its_size(helpful):
+    assert headline(helpful).level == "individual"
+    assert holds(helpful.policy.gain, 0.1) and holds(helpful.policy.against_usual, -0.1)
+    assert holds(helpful.average_effect, 0) and holds(helpful.gates.spread, 0.4)
+    assert holds(helpful.rate.autoc, 0.2 * np.log(2))
+    assert all(one.odds.estimate.high < 1 for one in helpful.concordance)
+    assert next(one for one in helpful.methods if one.name == "t_learner").behind.low > 0
+    assert Evidence.model_validate_json(helpful.model_dump_json()) == helpful
+
+
+def test_weighting_removes_the_imbalance_and_costs_information(helpful):
+    worst = helpful.balance[0]
+    assert (worst.name, worst.before > 0.8, abs(worst.after) < 0.1) == ("severity", True, True)
+    assert 0.6 * helpful.treated.n < helpful.treated.effective_size < 0.9 * helpful.treated.n
+
+
+def test_a_model_that_imagines_effects_gets_no_credit():
+    found = summarise(*known_study(lambda x: 0, crossing))
+    assert headline(found).level == "none" and found.policy.gain.low < 0
+    assert all(holds(one.odds.estimate, 1) for one in found.concordance)
+
+
+def test_a_constant_effect_beats_usual_care_but_not_the_better_arm():
+    found = summarise(*known_study(lambda x: -0.15))
+    assert (headline(found).level, found.verdict.better_single) == ("benefit", TREAT)
+    assert (found.policy.gain.value, found.policy.gain.low, found.policy.gain.high) == (0, 0, 0)
+
+
+def test_an_interval_that_barely_clears_zero_makes_no_claim():
+    study, frame = known_study(lambda x: 0, lambda x: 0.1, rows=1000)
+    change = summarise(study, frame).policy.against_usual
+    shift = (-2.1 * (change.high - change.value) / 1.96 - change.value) / study.treated.mean()
+    # Among the treated, mu0 is the whole of the control arm's score.
+    found = summarise(study, frame.assign(mu0=frame["mu0"] + shift * frame["treated"]))
+    assert found.policy.against_usual.high < 0
+    assert (found.verdict.benefit, found.verdict.borderline) == (False, True)
+
+
+def test_patients_who_nearly_always_get_one_arm_add_no_gain():
+    study, frame = known_study(crossing, rows=1000, confounding=4)
+    wild = frame.assign(mu1=frame["mu1"].mask(frame["abstained"], 50))
+    assert frame["abstained"].mean() > 0.3
+    assert summarise(study, wild).policy == summarise(study, frame).policy
+
+
+def test_a_good_outcome_gives_the_gain_of_its_mirror_image(helpful):
+    study, frame = known_study(crossing)
+    mirrored = frame.assign(effect=-frame["effect"], mu0=1 - frame["mu0"], mu1=1 - frame["mu1"])
+    found = summarise(Study(study.covariates, study.treated, 1 - study.outcome, higher_is_better=True), mirrored)
+    assert found.verdict == helpful.verdict
+    assert (found.policy.gain.low, found.rate.autoc.value) == pytest.approx(
+        (helpful.policy.gain.low, helpful.rate.autoc.value)
+    )
+
+
+def test_without_overlap_it_says_so_and_gives_no_figure():
+    found = summarise(*known_study(crossing, rows=300, confounding=100))
+    tables = sections(found, "Outcome", {})
+    assert headline(found).short == "Too little overlap"
+    assert all(tables[f"support_{name}"].why_not for name in ("policy", "rate", "gates", "baselines", "e_values"))
+    assert set(evidence_charts(tables)) == {"support_overlap", "support_effects"}
+
+
+def test_the_papers_figures_stand_beside_the_same_outcome_and_mode(helpful):
+    table = sections(helpful, "Ours", {})["support_concordance"].table.numbers()
+    assert table["Outcome"].tolist() == ["Ours", "Ours", "Invasive ventilation", "Invasive ventilation"]
+    assert table.dropna(subset="Paper, UCSD").set_index("Advised")["Paper, UCSD"].to_dict() == {
+        "NIV": 0.661,
+        "HFNC": 0.677,
+    }
+
+
+def test_shareable_tables_and_figures_hold_no_small_or_exact_count():
+    found = summarise(*known_study(crossing, rows=173))
+    tables = sections(found, "Outcome", {}, {"Other": found}, shareable=True)
+    cells = [cell for one in tables.values() for row in one.table.rows for cell in row.values()]
+    counts = [cell.value for cell in cells if isinstance(cell, Count) and cell.value is not None]
+    counts += [count for cell in cells if isinstance(cell, Share) and not cell.hidden for count in (cell.count, cell.n)]
+    charts = evidence_charts(tables)
+    counts += [
+        count for name in ("overlap", "effects") for bars in charts[f"support_{name}"].figure.data for count in bars.y
+    ]
+    assert len(counts) > 50 and all(count % 10 == 0 for count in counts)
+    assert "rare" not in tables["support_balance"].text()["Covariate"].tolist()
+
+
+def test_an_odds_ratio_with_a_small_cell_is_not_shared(helpful):
+    few = helpful.model_copy(update={"concordance": [helpful.concordance[0].model_copy(update={"matched_events": 9})]})
+    tables = sections(few, "Outcome", {}, shareable=True)
+    assert set(tables["support_concordance"].text().loc[0, ["If it was given", "Odds ratio"]]) == {"hidden"}
+    assert set(tables["support_e_values"].text().iloc[-1, 1:]) == {"hidden"}
