@@ -47,7 +47,9 @@ _RULED = (
 
 @dataclass(frozen=True)
 class CohortAudit:
-    """`advice` has a row for each patient: `stay, time, given, outcome`, and the out-of-fold `advice` and `effect`."""
+    """`advice` has a row for each patient: `stay, time, given, outcome`, and the out-of-fold `advice` and `effect`,
+    which are missing if there is no model.
+    """
 
     dataset: Dataset
     advice: pd.DataFrame
@@ -76,7 +78,7 @@ class CohortAudit:
     def consult(self, on_step: OnStep = quietly) -> int:
         """Ask the language model about each patient who has no opinion. Returns how many still have none."""
         if (consultations := self.store.consultations) is None:
-            raise UserError("No language model is configured: set one on the Data page, or give --llm-url.")
+            raise UserError("No language model is configured: set one on the Data page.")
         patients = patients_at(self.dataset, self.advice, self.store.answers)
         advice = map(out_of_fold_advice, self.advice["advice"], self.advice["effect"])
         step, answered = "Asking the language model", 0
@@ -115,6 +117,8 @@ class CohortAudit:
 
 
 def out_of_fold_advice(choice: Any, effect: float) -> ModelAdvice:
+    if pd.isna(choice):
+        return ModelAdvice(None, "There is no model for this cohort.")
     side = "lower" if effect < 0 else "higher"
     return ModelAdvice(choice, f"It puts the risk {abs(100 * effect):.1f} points {side} with NIV than with HFNC.")
 
@@ -169,6 +173,8 @@ def _compared(advice: Any, given: Any, rules: Verdict, llm: Verdict | None, rule
             "rules_llm": between(rules, llm),
             "care_llm": llm.alignment(given),
         }
+    if pd.isna(advice):
+        pairs = {pair: alignment for pair, alignment in pairs.items() if "model" not in pair}
     said = {f"llm_{name}": answer for name, answer in vars(llm).items()} if llm else {}
     return {**said, **pairs, "disagreement": next(_disagreements(advice, llm, pairs, ruled_out), None)}
 

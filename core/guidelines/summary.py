@@ -94,20 +94,22 @@ def _agreement(table: pd.DataFrame, shared: Shared) -> Section:
     findings = [
         f"{subject} in line with the rules for {share} of the {share.n:,} patients who could be judged."
         for pair, subject in (("model_rules", "The model's advice was"), ("care_rules", "The care given was"))
-        if isinstance(share := lines[PAIRS[pair]], Share) and share.n >= SMALL
+        if isinstance(share := lines.get(PAIRS[pair]), Share) and share.n >= SMALL
     ]
     remarks = [
         "The model's advice is out of fold. Whatever the records cannot tell, and no clinician has answered, counts "
         f"as absent, so most verdicts of the rules are provisional. {UNREVIEWED}"
     ]
-    if not len(three):
-        remarks.append("No language model has given an opinion, so this audit is by the rules alone.")
+    if table["advice"].isna().all():
+        remarks.append("There is no model for this cohort, so it is left out.")
+    if table["llm_preferred"].isna().all():
+        remarks.append("No language model has given an opinion, so this audit rests on the rules alone.")
     return Section(result, " ".join(findings), remarks)
 
 
 def _verdicts(table: pd.DataFrame) -> Table:
     said = {
-        SOURCES["model"]: table["advice"].replace("indifferent", "NIV or HFNC"),
+        SOURCES["model"]: table["advice"].dropna().replace("indifferent", "NIV or HFNC"),
         SOURCES["rules"]: headlines(table, "rules"),
         SOURCES["llm"]: headlines(table, "llm"),
         "Care given": table["given"],

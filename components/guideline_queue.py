@@ -1,0 +1,109 @@
+"""The queue of disagreements, and the review of one. It names patients, so it is for clinicians alone."""
+
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from core.guidelines.cohort import KINDS, headlines, out_of_fold_advice, queue
+from core.guidelines.reviews import for_export
+from core.tables import csv_text
+
+from . import guidelines
+from .access import record, require
+from .downloads import download
+from .html import draw, draw_choices, notice
+from .navigation import token_of
+from .shell import DISCLAIMER, Page, remember, remembered
+
+_PAGE_ROWS = 15
+_OPENED = "review"
+
+
+def draw_queue(page: Page, table: pd.DataFrame, reviews: pd.DataFrame, *, proven: bool) -> None:
+    """`proven` if the model has held-out evidence of benefit."""
+    require("patients")
+    waiting, token = queue(table, reviews), remembered(_OPENED)
+    # An answer can end a disagreement, so the open patient is looked for in the whole cohort.
+    opened = table[[token_of(page, name) == token for name in table["hospitalization_id"]]] if token else table[:0]
+    kind, unreviewed = st.session_state.get("queue-kind"), st.session_state.get("queue-unreviewed", True)
+    chosen = waiting[waiting["disagreement"].isin([kind] if kind else KINDS)]
+    if len(opened):
+        _draw_patient(page, opened.iloc[0], chosen, proven)
+        return
+    kinds, reviewed = set(waiting["disagreement"]), (waiting["reviews"] > 0).sum()
+    draw(
+        "performance_heading",
+        title="Disagreements to review",
+        text=f"{len(waiting):,} of {len(table):,} patients, the gravest first; {reviewed:,} reviewed.",
+    )
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.pills(
+            "Kind of disagreement",
+            [name for name in KINDS if name in kinds or name == kind],
+            format_func=KINDS.__getitem__,
+            key="queue-kind",
+            persist_state="session",
+            label_visibility="collapsed",
+        )
+        st.toggle("Not yet reviewed", True, key="queue-unreviewed", persist_state="session")
+        if len(reviews):
+            exported = for_export(reviews, page.bedside.dataset.simulated)
+            download("Export all reviews", lambda: csv_text(exported), "guideline-reviews.csv", needs="patients")
+    _draw_list(page, chosen[chosen["reviews"] == 0] if unreviewed else chosen)
+
+
+def _draw_list(page: Page, rows: pd.DataFrame) -> None:
+    if rows.empty:
+        notice("Nothing of this kind is waiting for review.", "success")
+        return
+    listing, pages = st.container(), -(-len(rows) // _PAGE_ROWS)
+    number = st.pagination(pages, key=f"queue-page-{pages}") if pages > 1 else 1
+    shown = rows.iloc[(number - 1) * _PAGE_ROWS : number * _PAGE_ROWS]
+    shown = shown.assign(
+        token=[token_of(page, name) for name in shown["hospitalization_id"]],
+        rules_said=headlines(shown, "rules"),
+        llm_said=headlines(shown, "llm"),
+    )
+    with listing:
+        token = draw_choices(
+            "guideline_queue",
+            key="guideline-queue",
+            rows=shown.to_dict("records"),
+            kinds=KINDS,
+            with_llm=shown["llm_said"].notna().any(),
+            address=st.query_params.to_dict(),
+            timezone=page.timezone,
+        )
+    if token:
+        remember(_OPENED, token)
+        st.rerun()
+
+
+def _draw_patient(page: Page, row: Any, chosen: pd.DataFrame, proven: bool) -> None:
+    name, time = row["hospitalization_id"], row["time"].to_pydatetime()
+    record("opened patient", name, detail="guideline review")
+    # The next one after this in the queue, and from its start once the end is reached.
+    after = (chosen["hospitalization_id"] == name).cumsum() > 0
+    others = pd.concat([chosen[after], chosen[~after]]).query("reviews == 0 and hospitalization_id != @name")
+    following = token_of(page, others["hospitalization_id"].iloc[0]) if len(others) else None
+
+    def moves(place: str) -> None:
+        st.button("Back to the queue", key=f"queue-back-{place}", on_click=remember, args=(_OPENED, None))
+        st.button(
+            "Next to review",
+            key=f"queue-next-{place}",
+            disabled=not following,
+            on_click=remember,
+            args=(_OPENED, following),
+        )
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        draw("guideline_opened", row=row, time=time, timezone=page.timezone, proven=proven)
+        moves("top")
+    audit = guidelines.audit_of(page, row["stay"], time, out_of_fold_advice(row["advice"], row["effect"]))
+    guidelines.draw_verdicts(page, audit)
+    guidelines.draw_details(page, audit)
+    with st.container(horizontal=True, horizontal_alignment="right"):
+        moves("foot")
+    st.caption(DISCLAIMER)
