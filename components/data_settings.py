@@ -1,4 +1,4 @@
-"""A site's settings: its folder, its note reader and its readiness screen."""
+"""A site's settings, for its admin: its folder, its language models and its readiness screen."""
 
 from typing import Literal
 
@@ -7,103 +7,102 @@ import streamlit as st
 from core.errors import UserError
 from core.notes.local import DEFAULT_MODEL
 from core.notes.readers import ReaderSettings, check_connection, destination, with_model_named
+from core.records.encodings import ENCODINGS
 from core.records.export import find_export
 from core.risk.readiness import Screen
 from core.site import Site
 from core.times import zone_names
 from core.workspace import full_path
 
+from .access import current_user, record, require
 from .html import notice
 from .shell import explaining, switch_site
 
+_Kind = Literal["rules", "endpoint", "local"]
 _DATE_ORDERS = {None: "Tell from the data", "day-first": "Day first", "month-first": "Month first"}
-_READERS: dict[Literal["rules", "endpoint", "local"], str] = {
-    "rules": "Rules",
-    "endpoint": "A model on a server",
-    "local": "A model on this machine",
-}
+_MODELS: dict[_Kind, str] = {"endpoint": "A model on a server", "local": "A model on this machine"}
+_SAVED = "settings-saved"
 
 
 def draw_folder_form(site: Site) -> None:
     """Another folder opens its own site, unless it is said to be this site's newer export."""
     settings, own = site.settings, not site.is_simulated_hospital
     with st.form(f"folder-{site.name}"):
+        written = st.text_input(
+            "Folder of CLIF tables, on the machine that runs offvent",
+            str(settings.data) if own else "",
+            placeholder="/path/to/export",
+        )
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            written = st.text_input(
-                "Folder of CLIF tables, on the machine that runs offvent",
-                str(settings.data) if own else "",
-                placeholder="/path/to/export",
+            zones, orders, codecs = zone_names(), list(_DATE_ORDERS), {settings.encoding: settings.encoding} | ENCODINGS
+            given = {
+                "timezone": st.selectbox("Zone of times with no offset", zones, zones.index(settings.timezone)),
+                "date_order": st.selectbox(
+                    "Dates like 01/02/2024", orders, orders.index(settings.date_order), _DATE_ORDERS.__getitem__
+                ),
+                "encoding": st.selectbox("Text encoding", list(codecs), 0, codecs.__getitem__),
+            }
+            opened = st.form_submit_button("Check and build", type="primary", disabled=is_building(site))
+        with st.container(horizontal=True, gap="medium"):
+            same_site = own and st.checkbox(
+                "This is a newer export of the same site: keep its model, settings and entries"
             )
-            zones = zone_names()
-            timezone = st.selectbox("Zone of times with no offset", zones, zones.index(settings.timezone), width=220)
-            orders = list(_DATE_ORDERS)
-            date_order = st.selectbox(
-                "Dates like 01/02/2024", orders, orders.index(settings.date_order), _DATE_ORDERS.__getitem__, width=180
-            )
-            opened = st.form_submit_button("Check and build", type="primary", disabled=_is_building(site))
-        same_site = own and st.checkbox("This is a newer export of the same site: keep its model, settings and entries")
+            as_it_is = own and st.checkbox("Publish it even if it looks unfinished")
     if not opened:
         return
     with explaining():
         folder = written.strip().strip("\"'")
+        if own and not folder:
+            raise UserError("Give the folder that holds the export.")
         if folder:
             find_export(full_path(folder)).sources()
-        elif own:
-            raise UserError("Give the folder that holds the export.")
+        by = authorise("changed settings", "folder")
         chosen = Site.open(folder or None, site.workspace, site.name if same_site and folder else None)
         # Another known site keeps its own settings, unless they were changed in this form.
-        given = {"timezone": timezone, "date_order": date_order}
         is_new = chosen.published() is None
-        chosen = chosen.changed(**{k: v for k, v in given.items() if is_new or v != getattr(settings, k)})
-        chosen.save()
-        chosen.start_build()
+        changes = {name: value for name, value in given.items() if is_new or value != getattr(settings, name)}
+        chosen = chosen.update(data=chosen.settings.data, **changes)
+        chosen.start_build(by, as_it_is=as_it_is)
         switch_site(chosen)
         st.rerun()
 
 
 def draw_reader_form(site: Site) -> None:
-    stored = site.settings.reader
-    kind = st.segmented_control(
-        "Who reads the notes", list(_READERS), default=stored.reader, required=True, format_func=_READERS.__getitem__
-    )
-    kept = stored if kind == stored.reader else ReaderSettings()
-    url = model = vocabulary = None
-    concurrency = kept.concurrency
-    with st.container(horizontal=True):
-        if kind == "endpoint":
-            url = st.text_input("Server URL", kept.url or "", placeholder="http://localhost:8000/v1")
-            model = st.text_input("Model", kept.model or "", placeholder="The server's only model")
-            concurrency = st.number_input("Requests at once", 1, 256, kept.concurrency, width=160)
-        elif kind == "local":
-            model = st.text_input("Model name or folder", kept.model or "", placeholder=DEFAULT_MODEL)
-        else:
-            vocabulary = st.text_input(
-                "Your changes to the vocabulary (a TOML file, optional)", str(kept.vocabulary or "")
-            )
-    if kind == "endpoint":
-        st.caption("Any OpenAI-compatible server. Its key is read from OFFVENT_API_KEY, and is never stored.")
-    elif kind == "local":
-        st.caption("A named model is first downloaded from Hugging Face. Without a GPU, reading is very slow.")
     with explaining():
-        file = full_path(vocabulary.strip()) if vocabulary and vocabulary.strip() else None
-        reader = ReaderSettings(reader=kind, url=url, model=model, concurrency=concurrency, vocabulary=file)
+        reader = _reader_inputs("Who reads the notes", "Rules", site.settings.reader, "reader")
+        if reader.reader == "rules":
+            kept = str(reader.vocabulary or "")
+            file = st.text_input("Your changes to the vocabulary (a TOML file, optional)", kept).strip()
+            reader = reader.model_copy(update={"vocabulary": full_path(file) if file else None})
         notice(destination(reader))
-        with st.container(horizontal=True):
-            tested = kind == "endpoint" and st.button("Test the connection", help="Sends one invented note")
-            saved = st.button("Save and read the notes", type="primary", disabled=_is_building(site))
-        if kind != "local" and (tested or saved):
-            with st.spinner("Reading an invented note"):
-                notice(check_connection(reader), "success")
-        if saved:
-            site = site.changed(reader=with_model_named(reader))
-            site.save()
-            site.start_build()
+        st.caption("A risk model is fed only by its own reader. Another reader gets its own version of the model.")
+        if _is_confirmed(reader, "Save and read the notes", "reader", disabled=is_building(site)):
+            by = authorise("changed settings", "note reader")
+            site.update(reader=with_model_named(reader)).start_build(by)
             st.rerun()
+
+
+def draw_audit_form(site: Site) -> None:
+    """The audit's model has no part in a build, so saving it starts none."""
+    with explaining():
+        stored = site.settings.audit_model or ReaderSettings()
+        model = _reader_inputs("Who gives a second opinion in the guideline audit", "None named", stored, "audit")
+        named = None if model.reader == "rules" else model
+        if used := site.settings.changed(audit_model=named).language_model:
+            notice(destination(used), title="" if named else "The note reader's model is used.")
+        else:
+            notice("No language model is used: the audit applies the guideline rules alone.")
+        if _is_confirmed(model, "Save the audit's model", "audit"):
+            authorise("changed settings", "audit model")
+            site.update(audit_model=named and with_model_named(named))
+            _rerun_saved("audit")
+        if _was_saved("audit"):
+            notice("Saved. Nothing is sent until someone asks for an opinion.", "success")
 
 
 def draw_screen_form(site: Site) -> None:
     screen = site.settings.screen
-    with st.form(f"screen-{site.name}", border=False):
+    with st.form(f"screen-{site.name}", border=False), explaining():
         st.caption("A patient who fails a check, on the latest values, gets the reason in place of a number.")
         with st.container(horizontal=True):
             edited = Screen(
@@ -116,17 +115,79 @@ def draw_screen_form(site: Site) -> None:
                 allow_paralytic=st.checkbox("Allow a paralytic in the last 4 h", screen.allow_paralytic),
             )
         if st.form_submit_button("Save the screen"):
-            site.changed(screen=edited).save()
-            # The inputs are known by their defaults, so they must be drawn again before the next edit.
-            st.session_state["screen-saved"] = True
-            st.rerun()
-        if st.session_state.pop("screen-saved", False):
+            authorise("changed settings", "readiness screen")
+            site.update(screen=edited)
+            _rerun_saved("screen")
+        if _was_saved("screen"):
             limits = (
                 f"FiO2 {screen.max_fio2:.0%}, PEEP {screen.max_peep:g}, norepinephrine {screen.max_norepinephrine:g}"
             )
             notice(f"Saved: {limits}, RASS {screen.min_rass}. The ward uses these from now on.", "success")
 
 
-def _is_building(site: Site) -> bool:
+def draw_age_form(site: Site) -> None:
+    with st.form(f"age-{site.name}", border=False), explaining():
+        st.caption("A new export in the folder is picked up by itself. The model is kept, and old notes not reread.")
+        hours = st.number_input("Warn when the data are older than (h)", 1, None, site.settings.stale_hours, width=280)
+        if st.form_submit_button("Save the limit"):
+            authorise("changed settings", "age of the data")
+            site.update(stale_hours=hours)
+            _rerun_saved("age")
+        if _was_saved("age"):
+            notice(f"Saved: pages warn when the data are over {hours:,} h old.", "success")
+
+
+def is_building(site: Site) -> bool:
     status = site.job().status()
     return status is not None and status.active
+
+
+def authorise(action: str, detail: str = "") -> str:
+    """Call just before an admin's change: it stops anyone else, logs the change, and returns who makes it."""
+    require("administer")
+    record(action, detail=detail, repeats=True)
+    return user.id if (user := current_user()).signed_in else "the local user"
+
+
+def _reader_inputs(label: str, without_model: str, stored: ReaderSettings, key: str) -> ReaderSettings:
+    """What is not asked for here, such as a vocabulary, is kept for as long as the kind of reader is."""
+    kinds: dict[_Kind, str] = {"rules": without_model, **_MODELS}
+    kind = st.segmented_control(label, list(kinds), default=stored.reader, required=True, format_func=kinds.__getitem__)
+    kept = stored if kind == stored.reader else ReaderSettings(reader=kind)
+    given: dict[str, object] = {}
+    key = f"{key}-{st.session_state.get('site')}-{kind}"
+    if kind == "endpoint":
+        with st.container(horizontal=True):
+            url = st.text_input("Server URL", kept.url or "", placeholder="http://localhost:8000/v1", key=f"{key}-url")
+            model = st.text_input("Model", kept.model or "", placeholder="The server's only model", key=key)
+            at_once = st.number_input("Requests at once", 1, 256, kept.concurrency, width=160, key=f"{key}-at-once")
+        given = {"url": url, "model": model, "concurrency": at_once}
+        st.caption("Any OpenAI-compatible server. Its key is read from OFFVENT_API_KEY, and is never stored.")
+    elif kind == "local":
+        given = {"model": st.text_input("Model name or folder", kept.model or "", placeholder=DEFAULT_MODEL, key=key)}
+        st.caption("A named model is first downloaded from Hugging Face. Without a GPU it is very slow.")
+    return ReaderSettings.model_validate(kept.model_dump() | given)
+
+
+def _is_confirmed(reader: ReaderSettings, label: str, key: str, *, disabled: bool = False) -> bool:
+    """Whether the button to save was pressed. A server or vocabulary is tried before it is saved."""
+    with st.container(horizontal=True):
+        tested = reader.reader == "endpoint" and st.button(
+            "Test the connection", help="Sends one invented note", key=f"{key}-test"
+        )
+        saved = st.button(label, type="primary", disabled=disabled)
+    if (tested or saved) and (reader.reader == "endpoint" or reader.vocabulary):
+        require("administer")
+        with st.spinner("Reading an invented note"):
+            notice(check_connection(reader), "success")
+    return saved
+
+
+def _rerun_saved(form: str) -> None:
+    """Inputs are known by their defaults, so they must be drawn again before the next edit."""
+    st.session_state[f"{_SAVED}-{form}"] = True
+    st.rerun()
+
+
+def _was_saved(form: str) -> bool:
+    return st.session_state.pop(f"{_SAVED}-{form}", False)

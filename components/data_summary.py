@@ -7,13 +7,15 @@ from core.cohort.predictors import PREDICTORS
 from core.cohort.selection import flow
 from core.records.schema import absent_tables
 from core.risk.bedside import Bedside
+from core.site import Site
 from core.times import say_time
 
+from .access import current_user
 from .html import draw, draw_flow, notice
 
 
-def draw_summary(bedside: Bedside) -> None:
-    manifest = bedside.dataset.manifest
+def draw_summary(site: Site, bedside: Bedside) -> None:
+    manifest, is_admin = bedside.dataset.manifest, current_user().may("administer")
     inventory = manifest.inventory
     failed = f", {manifest.notes_failed:,} failed" if manifest.notes_failed else ""
     tiles = {
@@ -25,6 +27,8 @@ def draw_summary(bedside: Bedside) -> None:
     }
     draw("tiles", tiles=tiles)
     notice(bedside.about_model, "warning" if bedside.model_note else "success", "Bedside model.")
+    for damage in site.damage() if is_admin else []:
+        notice(damage, "warning")
 
     tables, cohort = st.columns(2, gap="large")
     with tables:
@@ -43,4 +47,9 @@ def draw_summary(bedside: Bedside) -> None:
 
     st.subheader("What is missing or wrong")
     absent = [PREDICTORS[name].label for name in manifest.absent_predictors]
-    draw("problems", problems=inventory.problems, absent=absent)
+    # What follows a colon is quoted from the export.
+    problems = [
+        problem if is_admin else problem.model_copy(update={"what": problem.what.partition(": ")[0]})
+        for problem in inventory.problems
+    ]
+    draw("problems", problems=problems, absent=absent)

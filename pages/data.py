@@ -1,19 +1,29 @@
 import streamlit as st
 
 from components import data_settings
+from components.access import current_user
 from components.data_summary import draw_summary
 from components.shell import open_site
 
 site, bedside = open_site("Data", "Open a hospital's CLIF 2.1 or 3.0 export, and see what offvent made of it.")
-data_settings.draw_folder_form(site)
+if current_user().may("administer"):
+    data_settings.draw_folder_form(site)
+    forms = {
+        "Note reader": data_settings.draw_reader_form,
+        "Audit model": data_settings.draw_audit_form,
+        "Readiness screen": data_settings.draw_screen_form,
+        "Refresh": data_settings.draw_age_form,
+    }
+    found, *tabs = st.tabs(["What was found", *forms])
+    for tab, draw_form in zip(tabs, forms.values(), strict=True):
+        with tab:
+            draw_form(site)
+else:
+    st.caption("Only an admin can change the folder and the settings.")
+    found = st.container()
 
-found, reader, screen = st.tabs(["What was found", "Note reader", "Readiness screen"])
 with found:
     if bedside:
-        draw_summary(bedside)
+        draw_summary(site, bedside)
     else:
         st.caption("This appears once the export is built.")
-with reader:
-    data_settings.draw_reader_form(site)
-with screen:
-    data_settings.draw_screen_form(site)

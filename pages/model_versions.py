@@ -1,3 +1,15 @@
-from components.shell import open_site
+import streamlit as st
 
-open_site("Model versions")
+from components import model_versions, model_versions_drift, model_versions_support
+from components.shell import open_page
+
+page = open_page("Model versions", "Which model gives the risks, how it has fared since, and those before it.")
+model_versions.draw_in_use(page)
+
+drift, versions, support = st.tabs(["Drift since training", "Versions and model cards", "NIV or HFNC models"])
+with drift:
+    model_versions_drift.draw_drift(page)
+with versions:
+    model_versions.draw_versions(page)
+with support:
+    model_versions_support.draw_support_models(page)

@@ -129,8 +129,10 @@ class Drift(BaseModel):
                 f"Risks are too {'timid' if slope.value > 1 else 'extreme'}: the calibration slope is "
                 f"{slope.value:.2f} (95% interval {slope.low:.2f} to {slope.high:.2f})."
             )
+        missing = [each for each in self.inputs if each.missing_changed]
         for what, labels in (
-            ("Missing more or less often", [each.label for each in self.inputs if each.missing_changed]),
+            ("Missing more often", [each.label for each in missing if each.missing_change.value > 0]),
+            ("Missing less often", [each.label for each in missing if each.missing_change.value < 0]),
             ("Shifted", [each.label for each in self.inputs if each.shifted]),
         ):
             if labels:

@@ -1,0 +1,37 @@
+"""The site's models of NIV against HFNC, which also change only on request."""
+
+import streamlit as st
+
+from core.commands.support import start_training, support_job
+from core.risk.card_text import say_day
+from core.support.store import stored_cards
+
+from .access import current_user
+from .data_settings import authorise
+from .html import draw, notice
+from .shell import Page, explaining, show_progress
+
+
+def draw_support_models(page: Page) -> None:
+    with explaining():
+        cards = [card for card in stored_cards(page.site.folder) if card.simulated == page.bedside.dataset.simulated]
+        if not cards:
+            st.caption("None yet. One is trained when Respiratory support or Support evidence is first opened.")
+        for index, card in enumerate(cards):
+            flow, job = card.flow, support_job(page.site, card.choices)
+            tiles = {
+                "Trained": say_day(card.trained),
+                "On data to": say_day(card.data_end),
+                "Learnt from": f"{flow.niv:,} on NIV, {flow.hfnc:,} on HFNC",
+            }
+            draw("versions_heading", title=card.choices.title, text=card.finding)
+            draw("tiles", tiles=tiles)
+            if (status := job.status()) and status.active:
+                show_progress(job)
+            elif current_user().may("administer"):
+                if status and status.state == "failed":
+                    notice(str(status.error), "error", "The last training failed.")
+                if st.button("Retrain this model", key=f"retrain-support-{index}", help="It replaces the present one"):
+                    authorise("retrained the support model", card.choices.title)
+                    start_training(page.site, page.bedside.dataset, card.choices, retrain=True)
+                    st.rerun()
