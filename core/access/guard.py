@@ -92,5 +92,5 @@ def _return_to_link(url: str, request: HTTPConnection, headers: MutableHeaders) 
         link = quote(came_from.removeprefix(f"{url}/"), safe="")
         headers.append("set-cookie", f"{_RETURN_COOKIE}={link}; Path=/oauth2callback; HttpOnly; SameSite=lax")
     elif path == "/oauth2callback" and "location" in headers:
-        headers["location"] = f"{url}/{quote(unquote(request.cookies.get(_RETURN_COOKIE, '')), safe='?&=%+:,')}"
+        headers["location"] = f"{url}/{quote(unquote(request.cookies.get(_RETURN_COOKIE, '')), safe='/?&=%+:,')}"
         headers.append("set-cookie", f"{_RETURN_COOKIE}=; Path=/oauth2callback; Max-Age=0")

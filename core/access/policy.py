@@ -38,7 +38,7 @@ class SignIn(BaseModel):
     url: str
     issuer: str
     client_id: str
-    client_secret: SecretStr
+    client_secret: SecretStr = Field(min_length=1)
     identify_by: str = "email"
 
     @field_validator("url")

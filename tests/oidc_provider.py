@@ -1,0 +1,175 @@
+"""An OpenID Connect provider on loopback. Authlib runs the protocol; signing in is a click on a name."""
+
+import json
+import secrets
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+from authlib.oauth2.rfc6749 import AuthorizationCodeGrant, AuthorizationServer, ClientMixin, OAuth2Request
+from authlib.oauth2.rfc6749.requests import BasicOAuth2Payload
+from authlib.oauth2.rfc6750 import BearerTokenGenerator
+from authlib.oauth2.rfc7636 import CodeChallenge
+from authlib.oidc.core import AuthorizationCodeMixin, OpenIDCode, UserInfo
+from joserfc.jwk import KeySet, RSAKey
+
+
+@dataclass
+class Client(ClientMixin):
+    id: str
+    secret: str
+    redirect_uri: str
+
+    def get_client_id(self):
+        return self.id
+
+    def get_allowed_scope(self, scope):
+        return scope
+
+    def check_redirect_uri(self, redirect_uri):
+        return redirect_uri == self.redirect_uri
+
+    def check_client_secret(self, client_secret):
+        return client_secret == self.secret
+
+    def check_endpoint_auth_method(self, method, endpoint):
+        return method == "client_secret_basic"
+
+    def check_response_type(self, response_type):
+        return response_type == "code"
+
+    def check_grant_type(self, grant_type):
+        return grant_type == "authorization_code"
+
+
+class _Code(AuthorizationCodeMixin):
+    def __init__(self, code, request):
+        self.code, self.user, self.asked = code, request.user, request.payload.data
+        self.code_challenge = self.asked["code_challenge"]
+        self.code_challenge_method = self.asked["code_challenge_method"]
+
+    def get_redirect_uri(self):
+        return self.asked["redirect_uri"]
+
+    def get_scope(self):
+        return self.asked["scope"]
+
+    def get_nonce(self):
+        return self.asked["nonce"]
+
+    def get_auth_time(self):
+        return None
+
+
+class _Grant(AuthorizationCodeGrant):
+    def save_authorization_code(self, code, request):
+        self.server.codes[code] = _Code(code, request)
+
+    def query_authorization_code(self, code, client):
+        return self.server.codes.get(code)
+
+    def delete_authorization_code(self, authorization_code):
+        del self.server.codes[authorization_code.code]
+
+    def authenticate_user(self, authorization_code):
+        return authorization_code.user
+
+
+class _OpenID(OpenIDCode):
+    def exists_nonce(self, nonce, request):
+        return False
+
+    def get_client_claims(self, client):
+        return {"iss": self.server.issuer}
+
+    def generate_user_info(self, user, scope, claims):
+        return UserInfo(sub=user, **self.server.people[user])
+
+
+class _Request(OAuth2Request):
+    args = form = None
+
+    def __init__(self, method, uri, headers, body):
+        super().__init__(method, uri, headers=headers)
+        self.args, self.form = dict(parse_qsl(urlsplit(uri).query)), dict(parse_qsl(body))
+        self.payload = BasicOAuth2Payload(self.args | self.form)
+
+
+class _Provider(AuthorizationServer):
+    def __init__(self, issuer, client, people):
+        super().__init__()
+        self.issuer, self.client, self.people, self.codes = issuer, client, people, {}
+        self.keys = KeySet([RSAKey.generate_key(2048, auto_kid=True)])
+        self.register_token_generator("default", BearerTokenGenerator(lambda **_: secrets.token_urlsafe()))
+        self.register_grant(_Grant, [_OpenID(require_nonce=True), CodeChallenge(required=True)])
+
+    def query_client(self, client_id):
+        return self.client if client_id == self.client.id else None
+
+    def resolve_jwks(self):
+        return self.keys
+
+    def save_token(self, token, request):
+        pass
+
+    def send_signal(self, name, *args, **kwargs):
+        pass
+
+    def create_oauth2_request(self, request):
+        return request
+
+    def handle_response(self, status, body, headers):
+        return status, body, headers
+
+    def answer(self, request):
+        match request.method, urlsplit(request.uri).path:
+            case "GET", "/.well-known/openid-configuration":
+                endpoints = ("authorization_endpoint", "token_endpoint", "end_session_endpoint", "jwks_uri")
+                about = {"issuer": self.issuer, "code_challenge_methods_supported": ["S256"]}
+                return 200, about | {name: f"{self.issuer}/{name}" for name in endpoints}, []
+            case "GET", "/jwks_uri":
+                return 200, self.keys.as_dict(private=False), []
+            case "GET", "/authorization_endpoint":
+                buttons = "".join(f'<button name="person" value="{name}">{name}</button>' for name in self.people)
+                return 200, f'<form method="post">{buttons}</form>', [("Content-Type", "text/html")]
+            case "POST", "/authorization_endpoint":
+                return self.create_authorization_response(
+                    request, request.form["person"], self.get_consent_grant(request)
+                )
+            case "POST", "/token_endpoint":
+                return self.create_token_response(request)
+            case "GET", "/end_session_endpoint":
+                return 302, "", [("Location", request.args["post_logout_redirect_uri"])]
+        return 404, "", []
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        provider, sent = self.server.provider, self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        status, body, headers = provider.answer(_Request(self.command, provider.issuer + self.path, self.headers, sent))
+        self.send_response(status)
+        for name, value in headers:
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write((json.dumps(body) if isinstance(body, dict) else body or "").encode())
+
+    do_POST = do_GET  # noqa: N815
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def oidc_provider(client, people, port=0):
+    """Yields its issuer. `people` maps each subject to the other claims of their ID token."""
+    with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server:
+        server.provider = _Provider(f"http://127.0.0.1:{server.server_port}", client, people)
+        thread = threading.Thread(target=server.serve_forever, args=(0.05,))
+        thread.start()
+        try:
+            yield server.provider.issuer
+        finally:
+            server.shutdown()
+            thread.join()
