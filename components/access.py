@@ -84,9 +84,10 @@ def record(action: str, *stays: str, detail: str = "", repeats: bool = False) ->
         try:
             AccessLog(Workspace()).record(user, action, site, *due, detail=detail)
         except UserError as error:
+            problem = f"The access log cannot be written. {error}"
             if user.signed_in:
-                raise
-            notice(str(error), "warning")
+                raise UserError(problem) from None
+            notice(problem, "warning")
         else:
             st.session_state[_RECORDED] = recent | {keys[stay]: now for stay in due}
 

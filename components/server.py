@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from starlette.middleware import Middleware
+from starlette.responses import RedirectResponse
+from starlette.routing import Route
 from streamlit import config
 from streamlit.web.server import server_util
 from streamlit.web.server.starlette.starlette_app_utils import decode_signed_value
@@ -42,6 +44,8 @@ def server_options() -> dict[str, Any]:
         config.set_option("server.corsAllowedOrigins", [sign_in.url])
     return {
         "secrets": {"auth": _auth(sign_in)} if sign_in else None,
+        # Streamlit knows its first page only as "/".
+        "routes": [Route("/ward", lambda request: RedirectResponse(f"/?{request.url.query}"))],
         "middleware": [Middleware(Guard, sign_in, _has_signed_in)],
         "on_script_error": _show_error,
         "lifespan": _announce,

@@ -11,6 +11,7 @@ import streamlit as st
 
 from core.commands.serve import SITE_VARIABLE
 from core.errors import UserError
+from core.freshness import freshness
 from core.jobs import Job
 from core.resources import ASSETS
 from core.risk.bedside import Bedside
@@ -20,6 +21,7 @@ from core.workspace import Workspace
 
 from .access import checked, current_user, fragment
 from .html import draw, notice
+from .menu import MENU
 from .sign_in import admit
 
 DISCLAIMER = "Research software, not a medical device. It supports clinical judgement and does not replace it."
@@ -46,7 +48,8 @@ class Page:
     def assessment_key(self) -> str:
         """Changes with anything that a patient's assessment depends on."""
         bedside = self.bedside
-        return f"{self.build}{bedside.criteria}{bedside.screen}{bedside.entries.revision()}"
+        model = (bedside.version, bedside.model_damaged)
+        return f"{self.build}{model}{bedside.criteria}{bedside.screen}{bedside.entries.revision()}"
 
 
 def open_page(title: str, lead: str = "") -> Page:
@@ -65,8 +68,11 @@ def open_site(title: str, lead: str = "") -> tuple[Site, Bedside | None]:
     published = site.published()
     bedside = _bedside(site, published) if published else None
     simulated = bedside.dataset.simulated if bedside else site.is_simulated_hospital or None
-    draw("header", title=title, lead=lead, simulated=simulated, site=site.name)
+    age = freshness(bedside.dataset, site.settings.stale_hours) if bedside else None
+    draw("header", title=title, lead=lead, simulated=simulated, site=site.name, age=age)
     with st.container():
+        if age and age.warning and title in (*MENU["Bedside"], "Data"):
+            notice(age.warning, "warning", "These data may not be current.")
         _keep_current(site, published.goal if published else None)
     return site, bedside
 
@@ -86,11 +92,7 @@ def open_frame(title: str) -> Site:
 
 
 def switch_site(site: Site) -> None:
-    """Forget the time and patient, which belong to the site that is being left."""
-    for key in ("at", "patient", "view"):
-        st.session_state.pop(key, None)
-    st.session_state["site"] = site.name
-    st.query_params.from_dict({"site": site.name})
+    _switch_to(site.name)
 
 
 def remembered(name: str) -> str | None:
@@ -133,37 +135,65 @@ def show_progress(job: Job) -> None:
 
 
 def _current_site() -> Site:
+    """A site whose settings are damaged is never passed over for another, which could be taken for it."""
     workspace = Workspace()
-    sites = {site.name: site for site in Site.all(workspace)}
+    sites: dict[str, Site | UserError] = {site.name: site for site in Site.all(workspace)}
+    sites |= Site.unreadable(workspace)
     if (name := remembered("site")) and name not in sites:
         notice("This link is to a site that is not in this workspace, so the usual one is shown.", "warning")
-    site = sites.get(name or "") or sites.get(os.environ.get(SITE_VARIABLE, "")) or Site.open(None, workspace)
-    remember("site", site.name)
-    if len(sites) > 1 and site.name in sites:
-        chosen = st.sidebar.selectbox("Site", list(sites), list(sites).index(site.name), key=f"site-after-{site.name}")
-        if chosen != site.name:
-            switch_site(sites[chosen])
+    name = next((each for each in (name, os.environ.get(SITE_VARIABLE)) if each in sites), None)
+    if name is None:
+        simulated = Site.open(None, workspace)
+        name, sites[simulated.name] = simulated.name, simulated
+    remember("site", name)
+    if len(sites) > 1:
+        chosen = st.sidebar.selectbox("Site", list(sites), list(sites).index(name), key=f"site-after-{name}")
+        if chosen != name:
+            _switch_to(chosen)
             st.rerun()
+    if isinstance(site := sites[name], UserError):
+        raise site
     return site
 
 
 def _keep_current(site: Site, published_goal: str | None) -> None:
     """Build when the export or the settings have changed, unless that very build has failed since the server began."""
-    job = site.job()
-    with explaining():
+    job, is_admin = site.job(), current_user().may("administer")
+    try:
         status, goal = job.status(), site.goal()
         if goal != published_goal and not (status and status.active):
             if status and status.state == "failed" and status.goal == goal and status.step_began > _SERVER_BEGAN:
-                earlier = " The earlier build is still shown." if published_goal else ""
-                notice(f"{status.error}{earlier}", "error", "The export could not be built.")
-                st.button("Try again", on_click=checked(site.start_build))
+                _say_unbuilt(str(status.error), published_goal)
+                if is_admin:
+                    st.button("Try again", on_click=checked(site.start_build), args=(current_user().id,))
                 return
+            for text in site.damage() if is_admin else ():
+                notice(text, "warning")
             site.start_build()
             status = job.status()
-        if status and status.active:
-            if published_goal:
-                notice("The export or its settings changed. The earlier build is shown until the new one is ready.")
-            show_progress(job)
+    except (UserError, OSError) as error:
+        _say_unbuilt(str(error), published_goal)
+        return
+    if status and status.active:
+        if published_goal and goal != published_goal:
+            notice("The export or its settings changed. The earlier build is shown until the new one is ready.")
+        show_progress(job)
+
+
+def _say_unbuilt(why: str, published_goal: str | None) -> None:
+    """`why` can quote the export, so only an admin reads it."""
+    told = why if current_user().may("administer") else "An admin can see why."
+    notice(
+        told + " The earlier build is still shown." * bool(published_goal), "error", "The export could not be built."
+    )
+
+
+def _switch_to(name: str) -> None:
+    """Forget the time and patient, which belong to the site that is being left."""
+    for key in ("at", "patient", "view"):
+        st.session_state.pop(key, None)
+    st.session_state["site"] = name
+    st.query_params.from_dict({"site": name})
 
 
 @st.cache_resource(

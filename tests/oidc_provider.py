@@ -3,6 +3,7 @@
 import json
 import secrets
 import threading
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,7 +13,7 @@ from authlib.oauth2.rfc6749 import AuthorizationCodeGrant, AuthorizationServer, 
 from authlib.oauth2.rfc6749.requests import BasicOAuth2Payload
 from authlib.oauth2.rfc6750 import BearerTokenGenerator
 from authlib.oauth2.rfc7636 import CodeChallenge
-from authlib.oidc.core import AuthorizationCodeMixin, OpenIDCode, UserInfo
+from authlib.oidc.core import AuthorizationCodeMixin, AuthorizationSessionMixin, OpenIDCode, UserInfo
 from joserfc.jwk import KeySet, RSAKey
 
 
@@ -88,6 +89,21 @@ class _OpenID(OpenIDCode):
         return UserInfo(sub=user, **self.server.people[user])
 
 
+class _Session(AuthorizationSessionMixin):
+    def __init__(self, person):
+        super().__init__()
+        self.person, self.began = person, time.time()
+
+    def get_user(self):
+        return self.person
+
+    def get_request_time(self, request):
+        return self.began
+
+    def get_interaction_time(self, request, interaction):
+        return time.time()
+
+
 class _Request(OAuth2Request):
     args = form = None
 
@@ -103,7 +119,7 @@ class _Provider(AuthorizationServer):
         self.issuer, self.client, self.people, self.codes = issuer, client, people, {}
         self.keys = KeySet([RSAKey.generate_key(2048, auto_kid=True)])
         self.register_token_generator("default", BearerTokenGenerator(lambda **_: secrets.token_urlsafe()))
-        self.register_grant(_Grant, [_OpenID(require_nonce=True), CodeChallenge(required=True)])
+        self.register_grant(_Grant, [_OpenID(require_nonce=True), CodeChallenge()])
 
     def query_client(self, client_id):
         return self.client if client_id == self.client.id else None
@@ -135,9 +151,9 @@ class _Provider(AuthorizationServer):
                 buttons = "".join(f'<button name="person" value="{name}">{name}</button>' for name in self.people)
                 return 200, f'<form method="post">{buttons}</form>', [("Content-Type", "text/html")]
             case "POST", "/authorization_endpoint":
-                return self.create_authorization_response(
-                    request, request.form["person"], self.get_consent_grant(request)
-                )
+                session = _Session(request.form["person"])
+                grant = self.get_consent_grant(request, session=session)
+                return self.create_authorization_response(request, session.get_user(), grant)
             case "POST", "/token_endpoint":
                 return self.create_token_response(request)
             case "GET", "/end_session_endpoint":

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 
 import pandas as pd
 
-from ..errors import UserError
 from ..journal import append_only, transaction
 from ..workspace import Workspace
 from .roles import User
@@ -24,11 +23,8 @@ class AccessLog:
         """One row for each hospitalization id in `stays`, or one row if there are none."""
         time = datetime.now(UTC).isoformat(timespec="seconds")
         rows = [(time, user.id, action, site, stay, detail) for stay in stays or [""]]
-        try:
-            with self._open() as connection:
-                connection.executemany("INSERT INTO access VALUES (?, ?, ?, ?, ?, ?)", rows)
-        except (sqlite3.Error, OSError, UserError) as error:
-            raise UserError("The access log cannot be written: its disk may be full, or the file damaged.") from error
+        with self._open() as connection:
+            connection.executemany("INSERT INTO access VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def read(
         self,
