@@ -8,11 +8,11 @@ from core.commands.audit_patient import audit_store
 from core.errors import UserError
 from core.guidelines.answers import REPLIES, Reply
 from core.guidelines.catalogue import TAGS
-from core.guidelines.conditions import QUESTIONS
+from core.guidelines.conditions import QUESTIONS, Finding
 from core.guidelines.consultations import Consultation
 from core.guidelines.patient import Patient
 from core.guidelines.reviews import COMMENT_CHARACTERS, ERRORS, HARMS, Review, what_was_shown
-from core.guidelines.verdicts import SOURCES, ModelAdvice, headline
+from core.guidelines.verdicts import MODES, SOURCES, ModelAdvice, headline
 from core.workspace import digest
 
 from .access import checked, current_user, record
@@ -25,9 +25,14 @@ _NOTICE = "guideline-notice"
 
 def draw_questions(page: Page, patient: Patient, advised: str | None) -> None:
     """First those that could change the verdict or rule out the `advised` mode. One that is answered stays there."""
-    pressing = {*patient.ruling.provisional, *patient.unchecked_against(advised)}
+    suspected = [tag for tag in patient.suspected if TAGS[tag].effects]
+    pressing = {
+        *patient.ruling.provisional,
+        *patient.unchecked_against(advised if advised in MODES else None),
+        *suspected,
+    }
     first = [tag for tag, finding in patient.findings.items() if tag in pressing or finding.answered_by]
-    draw("guideline_standing", verdict=headline(patient.ruling.verdict), ruling=patient.ruling, pressing=len(pressing))
+    draw("guideline_standing", verdict=patient.headline, ruling=patient.ruling, pressing=len(pressing))
     _show_notice("answers")
     groups = {
         "The illness": [tag for tag in first if not TAGS[tag].effects],
@@ -48,7 +53,8 @@ def draw_questions(page: Page, patient: Patient, advised: str | None) -> None:
 
 
 def _draw_group(page: Page, patient: Patient, title: str, tags: Sequence[str]) -> None:
-    open_tags = [tag for tag in tags if patient.findings[tag].holds is None and not patient.findings[tag].answered_by]
+    # What the records hint at deserves an answer of its own.
+    open_tags = [tag for tag in tags if patient.findings[tag] == Finding()]
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         st.markdown(f"**{title}**", width="stretch")
         st.button(

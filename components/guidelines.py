@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -9,13 +10,13 @@ import streamlit as st
 from core.commands.audit_patient import audit_store, opinion_job, start_opinion
 from core.guidelines.catalogue import CONDITIONS, QUANTITIES, RECOMMENDATIONS, UNREVIEWED
 from core.guidelines.chart import CHART_HOURS, Document
-from core.guidelines.cohort import advice_to_show
 from core.guidelines.consultations import Consultation, chart_of
 from core.guidelines.documents import with_documents
 from core.guidelines.patient import Patient
 from core.guidelines.recorded import Recorded, recorded_cases
-from core.guidelines.verdicts import ModelAdvice, ShownAdvice, alerts, headline, shown_advice
+from core.guidelines.verdicts import ModelAdvice, ShownAdvice, alerts, headline
 from core.jobs import Job, JobStatus
+from core.templates import render
 
 from .access import current_user, record
 from .guideline_entry import draw_questions, draw_review
@@ -33,7 +34,7 @@ class Audit:
 
     @property
     def advice(self) -> ShownAdvice:
-        return shown_advice(self.model.choice, self.patient.ruling)
+        return self.patient.shown(self.model.choice)
 
 
 def audit_of(page: Page, stay: int, time: datetime, model: ModelAdvice) -> Audit:
@@ -46,48 +47,30 @@ def audit_of(page: Page, stay: int, time: datetime, model: ModelAdvice) -> Audit
     return Audit(patient, model, store.consultations.about(patient, chart_of(patient, documents, model)))
 
 
-def advice_for(page: Page, moments: pd.DataFrame) -> list[ShownAdvice]:
-    """What a list of patients may show of each row's `advice`, at its `stay` and `time`."""
-    return advice_to_show(page.bedside.dataset, moments, audit_store(page.site))
-
-
 def draw_verdicts(page: Page, audit: Audit) -> None:
-    patient, consultation, job = audit.patient, audit.consultation, _job(page, audit)
-    status = job.status() if consultation else None
-    if consultation and status and status.error:
-        consultation = replace(consultation, problem=failure_of(status))
+    recorded, job = audit.patient.recorded, _job(page, audit)
+    status = job.status() if audit.consultation else None
+    if audit.consultation and status and status.error:
+        audit = replace(audit, consultation=replace(audit.consultation, problem=failure_of(status)))
     asking = bool(status and status.active)
-    opinion = consultation.opinion if consultation else None
-    choice = draw_choices(
-        "guideline_verdicts",
-        key="guideline-verdicts",
-        alerts=alerts(audit.model.choice, patient.ruling, consultation.verdict if consultation else None),
-        model=audit.model,
-        advice=audit.advice,
-        patient=patient,
-        unchecked=patient.unchecked_against(audit.advice.mode),
-        consultation=consultation,
-        llm_advice=opinion and shown_advice(opinion.preferred, patient.ruling),
-        asking=asking,
-        headline=headline,
-        conditions=CONDITIONS,
-        quantities=QUANTITIES,
-        recommendations=RECOMMENDATIONS,
-        chart_hours=CHART_HOURS,
-        unreviewed=UNREVIEWED,
-    )
-    if choice == "ask" and consultation and not asking:
-        record("asked the language model", patient.recorded.hospitalization_id, repeats=True)
-        start_opinion(page.site, page.bedside.dataset, patient.recorded.stay, patient.recorded.time, audit.model)
+    choice = draw_choices("guideline_verdicts", key="guideline-verdicts", **_verdicts(audit, asking, offer=not asking))
+    if choice == "ask" and audit.consultation and not asking:
+        record("asked the language model", recorded.hospitalization_id, repeats=True)
+        start_opinion(page.site, page.bedside.dataset, recorded.stay, recorded.time, audit.model)
         st.rerun()
     if asking:
         show_progress(job)
 
 
+def verdicts_html(page: Page, audit: Audit) -> str:
+    """For print."""
+    return render("guideline_verdicts", **_verdicts(audit, asking=False, offer=False))
+
+
 def draw_details(page: Page, audit: Audit) -> None:
     """The questions, the values that the rules were given, and the review."""
     st.subheader("What the records cannot tell", anchor="questions")
-    draw_questions(page, audit.patient, audit.advice.mode)
+    draw_questions(page, audit.patient, audit.model.choice)
     values, review = st.columns(2, gap="large")
     with values:
         st.subheader("What the rules were given")
@@ -101,6 +84,20 @@ def failure_of(status: JobStatus) -> str:
     """The cause may name the language model's address, which is for admins."""
     cause = status.error if current_user().may("administer") else None
     return cause or "The language model did not answer. Try again, or tell an admin."
+
+
+def _verdicts(audit: Audit, asking: bool, offer: bool) -> dict[str, Any]:
+    patient, llm = audit.patient, audit.consultation.verdict if audit.consultation else None
+    return vars(audit) | {
+        "alerts": alerts(audit.model.choice, patient.ruling, llm, patient.suspected),
+        "asking": asking,
+        "offer": offer,
+        "headline": headline,
+        "quantities": QUANTITIES,
+        "recommendations": RECOMMENDATIONS,
+        "chart_hours": CHART_HOURS,
+        "unreviewed": UNREVIEWED,
+    }
 
 
 def _job(page: Page, audit: Audit) -> Job:

@@ -18,7 +18,7 @@ from .consultations import case_key, charts_of
 from .engine import Alignment, Verdict
 from .patient import Patient, patients_at
 from .store import AuditStore
-from .verdicts import MODES, ModelAdvice, ShownAdvice, between, headline, shown_advice
+from .verdicts import MODES, ModelAdvice, between, headline
 
 PAIRS = {
     "model_rules": "Model and rules",
@@ -29,7 +29,7 @@ PAIRS = {
     "care_llm": "Care given and language model",
 }
 KINDS = {
-    "contraindicated": "Contraindicated advice",
+    "contraindicated": "Advice withheld",
     "model_rules": "Model against rules",
     "model_llm": "Model against language model",
     "rules_llm": "Rules against language model",
@@ -99,7 +99,7 @@ class CohortAudit:
         ):
             ruled.loc[row] = _ruled(patient)
         opinions = self.store.consultations.verdicts() if self.store.consultations else {}
-        table = table.join(ruled)
+        table = pd.concat([ruled.pop("hospitalization_id"), table, ruled], axis="columns")
         rules = starmap(Verdict, zip(*(table[f"rules_{name}"] for name in _ANSWERS), strict=True))
         compared = [
             _compared(advice, given, verdict, opinions.get(key), ruled_out.split())
@@ -123,12 +123,6 @@ def out_of_fold_advice(choice: Any, effect: float) -> ModelAdvice:
     return ModelAdvice(choice, f"It puts the risk {abs(100 * effect):.1f} points {side} with NIV than with HFNC.")
 
 
-def advice_to_show(dataset: Dataset, moments: pd.DataFrame, store: AuditStore) -> list[ShownAdvice]:
-    """What may be shown of each row's `advice`, given the records and clinicians' answers at its `stay` and `time`."""
-    patients = patients_at(dataset, moments, store.answers)
-    return [shown_advice(choice, patient.ruling) for choice, patient in zip(moments["advice"], patients, strict=True)]
-
-
 def queue(table: pd.DataFrame, reviews: pd.DataFrame) -> pd.DataFrame:
     """The disagreements, gravest first and then where the model feels most strongly, with their number of `reviews`."""
     keys = ["hospitalization_id", "time"]
@@ -149,10 +143,10 @@ def _ruled(patient: Patient) -> tuple[Any, ...]:
     ruling = patient.ruling
     return (
         *vars(ruling.verdict).values(),
-        ruling.situation,
+        f"Cannot rule in or out: {ruling.situation}" if ruling.missing else ruling.situation,
         " ".join(ruling.rules),
         " ".join(ruling.contraindications),
-        " ".join(mode for mode in MODES if ruling.ruled_out_by(mode)),
+        " ".join(mode for mode in MODES if patient.shown(mode).withheld),
         bool(ruling.provisional),
         bool(patient.estimates),
         patient.has_answers,

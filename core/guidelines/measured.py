@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from ..support.features import FIO2_PER_LITRE, FROM_VENOUS, MAX_LITRES, ROOM_AIR
+
 GAS_HOURS = 12
 VITAL_HOURS = {"spo2": 6, "respiratory_rate": 6, "sbp": 6, "gcs_total": 12}
 OXYGEN_HOURS = 24
-VENOUS_PH_OFFSET, VENOUS_PCO2_OFFSET = 0.03, -5
-ROOM_AIR, FIO2_PER_LITRE, MAX_LITRES = 0.21, 0.03, 15
 VENOUS, FROM_FLOW, ON_VENTILATOR = "venous", "estimated from flow", "on the ventilator"
 
 _SAME_SAMPLE = timedelta(minutes=5)
@@ -18,7 +18,7 @@ _PAO2_STANDS, _PAO2_STANDS_ON_OTHER_OXYGEN = timedelta(hours=4), timedelta(hours
 _WORSE_PH, _WORSE_PCO2 = 0.05, 10
 _HIGHEST_TELLING_SPO2, _NORMAL_SF = 97, 315
 _LOW_FLOW = ("nasal_cannula", "face_mask")
-_NAMES = {"gcs_total": "gcs"}
+_NAMES = {"gcs_total": "gcs", "pco2": "paco2", "po2": "pao2"}
 DEVICES = {
     "imv": "ventilator",
     "t_piece": "T-piece",
@@ -141,8 +141,6 @@ def _samples(gases: Sequence[Charted]) -> list[_Sample]:
     for row in reversed(gases):
         name, _, vessel = row.name.partition("_")
         venous = vessel == "venous"
-        if venous and name == "po2":
-            continue
         last = next((sample for sample in reversed(samples) if sample.venous == venous), None)
         if last is None or name in last.values or last.time - row.time > _SAME_SAMPLE:
             samples.append(last := _Sample(row.time, venous))
@@ -169,14 +167,10 @@ def _best_sample(time: datetime, gases: Sequence[Charted]) -> _Sample | None:
 
 def _gas_values(sample: _Sample) -> dict[str, Value]:
     values = {}
-    for charted, name, offset in (
-        ("ph", "ph", VENOUS_PH_OFFSET),
-        ("pco2", "paco2", VENOUS_PCO2_OFFSET),
-        ("po2", "pao2", 0),
-    ):
-        if (value := sample.values.get(charted)) is None:
-            continue
+    for charted, value in sample.values.items():
+        name = _NAMES.get(charted, charted)
         if sample.venous:
+            _, offset = FROM_VENOUS[f"{charted}_arterial"]
             source = f"Venous gas: {round(value, 2):g}, {'plus' if offset > 0 else 'less'} {abs(offset):g}"
             values[name] = Value(round(value + offset, 4), sample.time, source, (VENOUS,))
         else:

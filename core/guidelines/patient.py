@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 
 import pandas as pd
@@ -10,11 +11,13 @@ from ..cohort.dataset import Dataset
 from .answers import Answer, Answers, answered
 from .case import LIMITS, Case
 from .catalogue import QUANTITIES, TAGS
-from .conditions import Finding, with_consequences
+from .conditions import QUESTIONS, Finding, with_consequences
 from .engine import Ruling, Verdict, audit
 from .measured import FROM_FLOW, VENOUS, Value
 from .recorded import Recorded, recorded_cases
+from .verdicts import ShownAdvice, forbidding, headline, shown_advice
 
+_SUSPICION = timedelta(days=7)
 _RATIOS = {"pf_ratio": ("pao2", "fio2"), "sf_ratio": ("spo2", "fio2")}
 _ESTIMATES = {
     VENOUS: "It rests on a venous gas: confirm with an arterial one.",
@@ -66,10 +69,33 @@ class Patient:
 
     def unchecked_against(self, mode: str | None) -> list[str]:
         """The unconfirmed conditions that would rule out "NIV" or "HFNC"."""
-        forbidding = {"stop", f"blocks_{mode.lower()}"} if mode else set()
+        return forbidding(mode, (tag for tag, found in self.findings.items() if found.holds is None)) if mode else []
+
+    @cached_property
+    def suspected(self) -> list[str]:
+        """The unconfirmed conditions that a recent code, or an answer of yes that has lapsed, points to."""
+        hints = {
+            tag: self.recorded.findings.get(tag) if finding.answered_by else finding
+            for tag, finding in self.findings.items()
+            if finding.holds is None
+        }
         return [
-            tag for tag, found in self.findings.items() if found.holds is None and forbidding & {*TAGS[tag].effects}
+            tag
+            for tag, hint in hints.items()
+            if hint
+            and hint.time
+            and self.recorded.time - hint.time <= timedelta(hours=QUESTIONS[tag].get("hours", 0)) + _SUSPICION
         ]
+
+    def shown(self, choice: str | None) -> ShownAdvice:
+        """What may be shown of a model's or a language model's choice."""
+        return shown_advice(choice, self.ruling, self.suspected)
+
+    @property
+    def headline(self) -> str:
+        """The rules' verdict in a word or three."""
+        verdict = self.ruling.verdict
+        return "Check first" if self.shown(verdict.preferred).withheld else headline(verdict)
 
     @property
     def has_answers(self) -> bool:

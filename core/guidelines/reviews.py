@@ -13,7 +13,7 @@ from ..errors import UserError
 from ..journal import append_only, transaction
 from .consultations import Consultation
 from .patient import Patient
-from .verdicts import SOURCES, ModelAdvice, headline, shown_advice
+from .verdicts import SOURCES, ModelAdvice, headline
 
 COMMENT_CHARACTERS = 10_000
 ERRORS = {
@@ -54,10 +54,9 @@ def what_was_shown(patient: Patient, model: ModelAdvice, consultation: Consultat
     """Enough to read a review by itself, after the export, the model or the rules have changed."""
     ruling, opinion = patient.ruling, consultation.opinion
     return {
-        "model": "withheld" if shown_advice(model.choice, ruling).withheld else model.choice,
-        "rules": headline(ruling.verdict),
-        "llm": opinion
-        and ("withheld" if shown_advice(opinion.preferred, ruling).withheld else headline(opinion.verdict)),
+        "model": "withheld" if patient.shown(model.choice).withheld else model.choice,
+        "rules": patient.headline,
+        "llm": opinion and ("withheld" if patient.shown(opinion.preferred).withheld else headline(opinion.verdict)),
         "advice": vars(model),
         "values": {name: value for name, value in patient.case.values.items() if value is not None},
         "conditions": sorted(patient.case.conditions or ()),

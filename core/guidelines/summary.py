@@ -97,14 +97,13 @@ def _agreement(table: pd.DataFrame, shared: Shared) -> Section:
         if isinstance(share := lines.get(PAIRS[pair]), Share) and share.n >= SMALL
     ]
     remarks = [
-        "The model's advice is out of fold. Whatever the records cannot tell, and no clinician has answered, counts "
-        f"as absent, so most verdicts of the rules are provisional. {UNREVIEWED}"
+        "The model's advice is out of fold." if table["advice"].notna().any() else "This cohort has no model.",
+        "Whatever the records cannot tell, and no clinician has answered, counts as absent, so most verdicts of the "
+        f"rules are provisional. {UNREVIEWED}",
     ]
-    if table["advice"].isna().all():
-        remarks.append("There is no model for this cohort, so it is left out.")
     if table["llm_preferred"].isna().all():
         remarks.append("No language model has given an opinion, so this audit rests on the rules alone.")
-    return Section(result, " ".join(findings), remarks)
+    return Section(result, " ".join(findings), [" ".join(remarks)])
 
 
 def _verdicts(table: pd.DataFrame) -> Table:

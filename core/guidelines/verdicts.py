@@ -1,7 +1,7 @@
 """The model, the rules and the language model compared, and what of them may be shown as advice."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from .case import Advice
@@ -32,22 +32,24 @@ class ShownAdvice:
 
 @dataclass(frozen=True)
 class Alert:
-    kind: Literal["contraindication", "danger", "disagreement", "difference"]
+    kind: Literal["contraindication", "suspicion", "danger", "disagreement", "difference"]
     title: str
     text: str
 
 
-def shown_advice(choice: str | None, ruling: Ruling) -> ShownAdvice:
-    """For the model's choice, or the language model's, whose "either" advises both modes."""
-    advised = [mode for mode in MODES if choice in (mode, "either")]
-    if reasons := [why for mode in advised if (why := why_ruled_out(mode, ruling))]:
-        return ShownAdvice(None, True, " ".join(reasons))
+def shown_advice(choice: str | None, ruling: Ruling, suspected: Sequence[str] = ()) -> ShownAdvice:
+    """For the model's choice, or the language model's, whose "either" advises both modes.
+
+    A contraindication that is only `suspected` withholds the advice too, until a clinician has answered.
+    """
+    for alert in _contraindications([mode for mode in MODES if choice in (mode, "either")], ruling, suspected):
+        return ShownAdvice(None, True, f"{alert.title}: {alert.text[0].lower()}{alert.text[1:]}")
     return ShownAdvice(choice if choice in MODES else None)
 
 
-def why_ruled_out(mode: str, ruling: Ruling) -> str:
-    causes = ruling.ruled_out_by(mode)
-    return f"{mode} is contraindicated: {_labels(causes)}." if causes else ""
+def forbidding(mode: str, conditions: Iterable[str]) -> list[str]:
+    """Those of the conditions that rule out "NIV" or "HFNC"."""
+    return [name for name in conditions if {"stop", f"blocks_{mode.lower()}"} & set(CONDITIONS[name].effects)]
 
 
 def choice_of(verdict: Verdict) -> Advice | None:
@@ -72,29 +74,35 @@ def headline(verdict: Verdict) -> str:
     return "Neither" if verdict.niv == verdict.hfnc == "no" else "Clinician to decide"
 
 
-def alerts(choice: Advice | None, ruling: Ruling, llm: Verdict | None) -> list[Alert]:
+def alerts(choice: Advice | None, ruling: Ruling, llm: Verdict | None, suspected: Sequence[str] = ()) -> list[Alert]:
     """The gravest first. A difference is a disagreement in which one side merely has no preference."""
-    found = []
-    if blocked := [mode for mode in MODES if ruling.ruled_out_by(mode)]:
-        title = f"{' and '.join(blocked)} {'are' if len(blocked) > 1 else 'is'} contraindicated"
-        causes = dict.fromkeys(cause for mode in blocked for cause in ruling.ruled_out_by(mode))
-        text = f"{'; '.join(CONDITIONS[cause].label for cause in causes)}."
-        for source, advised in (("model", choice), ("language model", llm and llm.preferred)):
-            text += f" The {source}'s advice is withheld." * shown_advice(advised, ruling).withheld
-        found.append(Alert("contraindication", title, text))
+    found = list(_contraindications(MODES, ruling, suspected))
+    # Advice that is withheld is not repeated as one side of a disagreement.
+    if shown_advice(choice, ruling, suspected).withheld:
+        choice, found[-1] = None, replace(found[-1], text=f"{found[-1].text} The model's advice is withheld.")
+    if llm and shown_advice(llm.preferred, ruling, suspected).withheld:
+        llm, found[-1] = None, replace(found[-1], text=f"{found[-1].text} The language model's advice is withheld.")
     cautions = [name for name in ruling.contraindications if "niv_caution" in CONDITIONS[name].effects]
     if ruling.warnings:
         found.append(Alert("danger", "A clinician must decide", " ".join(f"{line}." for line in ruling.warnings)))
-    elif cautions and "NIV" not in blocked and "NIV" in (choice, llm and llm.preferred):
-        found.append(Alert("danger", "NIV needs caution", f"{_labels(cautions).capitalize()}."))
-    return found + sorted(_disagreements(choice, ruling, llm), key=lambda alert: alert.kind == "difference")
+    elif cautions and "NIV" in (choice, llm and llm.preferred):
+        found.append(Alert("danger", "NIV needs caution", _labels(cautions)))
+    return found + sorted(_disagreements(choice, ruling.verdict, llm), key=lambda alert: alert.kind == "difference")
 
 
-def _disagreements(choice: Advice | None, ruling: Ruling, llm: Verdict | None) -> list[Alert]:
-    """Advice that is withheld is not repeated here."""
-    rules, found = ruling.verdict, []
-    choice = None if shown_advice(choice, ruling).withheld else choice
-    llm = None if llm and shown_advice(llm.preferred, ruling).withheld else llm
+def _contraindications(modes: Sequence[str], ruling: Ruling, suspected: Sequence[str]) -> Iterator[Alert]:
+    certain = [mode for mode in modes if ruling.ruled_out_by(mode)]
+    if certain:
+        title = f"{' and '.join(certain)} {'are' if len(certain) > 1 else 'is'} contraindicated"
+        yield Alert("contraindication", title, _labels(name for mode in certain for name in ruling.ruled_out_by(mode)))
+    if possible := [mode for mode in modes if mode not in certain and forbidding(mode, suspected)]:
+        causes = _labels(name for mode in possible for name in forbidding(mode, suspected))
+        text = f"{causes[:-1]}, which the records suggest and nobody has checked."
+        yield Alert("suspicion", f"{' and '.join(possible)} may be contraindicated", text)
+
+
+def _disagreements(choice: Advice | None, rules: Verdict, llm: Verdict | None) -> list[Alert]:
+    found = []
     others = {"guideline rules": (rules, "say"), "language model": (llm, "says")}
     for name, (verdict, says) in others.items():
         if verdict and verdict.alignment(choice) == "not_aligned":
@@ -125,5 +133,4 @@ def _stance(verdict: Verdict) -> str:
 
 
 def _labels(names: Iterable[str]) -> str:
-    labels = (CONDITIONS[name].label for name in names)
-    return "; ".join(label[0].lower() + label[1:] for label in labels)
+    return f"{'; '.join(dict.fromkeys(CONDITIONS[name].label for name in names))}."

@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 
 from core.errors import UserError
 from core.figures.guidelines import audit_charts
-from core.guidelines.cohort import CohortAudit, advice_to_show, queue
+from core.guidelines.cohort import CohortAudit, queue
 from core.guidelines.consultations import Consultation, charts_of
 from core.guidelines.patient import patients_at
 from core.guidelines.reviews import Review, for_export, what_was_shown
@@ -112,8 +112,8 @@ def test_an_answer_puts_contraindicated_advice_at_the_head_of_the_queue(audit):
         "contraindicated",
         "HFNC",
     ]
-    shown = advice_to_show(audit.dataset, audit.advice[40:42], audit.store)
-    assert [advice.mode for advice in shown] == [None, "NIV"]
+    patients = patients_at(audit.dataset, audit.advice[40:42], audit.store.answers)
+    assert [patient.shown("NIV").mode for patient in patients] == [None, "NIV"]
 
 
 def test_a_stopped_audit_resumes_and_retries_what_failed(audit):

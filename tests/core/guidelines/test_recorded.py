@@ -80,6 +80,7 @@ stay("theatre-later", {"postoperative": None}).location(101, 104, "procedural", 
 stay("pressor", {"shock": True}).infusion(90, "norepinephrine", 0.2, "mcg/kg/min")
 s = stay("pressor-stopped", {"shock": False}).infusion(80, "norepinephrine", 0.2, "mcg/kg/min")
 s.infusion(90, "norepinephrine", 0, "mcg/kg/min", "stop").vital(99, "sbp", 120)
+stay("pneumothorax", {"undrained_pneumothorax": None}).problem(90, "J93.9")
 stay("low-pressure", {"shock": None}).vital(99, "sbp", 80)
 
 s = stay("chart", {}).note(51, "Too old.").note(90, "Tiring.").note(100, "Started high flow.").vital(70, "spo2", 93)
@@ -179,6 +180,16 @@ def test_an_answer_overrules_the_records_until_they_learn_more(ask):
     assert ask("pressor", 100, shock="withdrawn").findings["shock"].holds
     ask("pressor", 85, shock="no")
     assert ask("pressor", 91).findings["shock"].holds
+
+
+def test_a_suspected_contraindication_withholds_advice_until_it_is_answered(ask):
+    def modes(name, hours, **replies):
+        patient = ask(name, hours, **replies)
+        return [patient.shown(mode).mode for mode in ("NIV", "HFNC")]
+
+    assert modes("pneumothorax", 100) == modes("pneumothorax", 100, undrained_pneumothorax="not_sure") == [None, "HFNC"]
+    assert modes("pneumothorax", 100, undrained_pneumothorax="no") == ["NIV", "HFNC"]
+    assert modes("room-air", 100, severe_epistaxis="yes") == modes("room-air", 130) == ["NIV", None]
 
 
 def test_answers_are_checked_and_never_changed(ask, tmp_path):
