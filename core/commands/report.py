@@ -7,22 +7,38 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from .audit_cohort import audit_job, cohort_audit
 from .evaluate import complete, evaluation_arguments
 from .options import FOLDER, build_option, chosen_criteria, chosen_site, criteria_options, site_options
 from .progress import show_progress
 from .site import say_cohort, warn_about
+from .support import chosen_choices, trained
 
 if TYPE_CHECKING:
     from ..cohort.criteria import Criteria
+    from ..cohort.dataset import Dataset
     from ..jobs import Job, OnStep
+    from ..report.support import Support
     from ..risk.evaluation.store import Evaluation
     from ..site import Site
+    from ..support.choices import Choices
 
 __all__ = ["report"]
 
 
 @click.command()
 @click.option("--out", type=FOLDER, required=True, help="The folder to write in. An earlier report there is replaced.")
+@click.option(
+    "--support",
+    type=click.Choice(["first", "after-extubation", "none"]),
+    help="The setting in which to compare NIV with HFNC, or none to save the time. [default: first]",
+)
+@click.option(
+    "--support-outcome",
+    type=click.Choice(["imv-or-death", "imv", "death-or-hospice"]),
+    help="Its outcome. [default: imv-or-death]",
+)
+@click.option("--support-risk-share", type=float, help="Keep this share, the likeliest to be intubated. [default: 1]")
 @site_options
 @criteria_options
 @build_option
@@ -39,14 +55,17 @@ def report(out: Path, build: str | None, **options: Any) -> None:
     from ..workspace import full_path
 
     criteria, site, out = chosen_criteria(PRESETS["paper"], options), chosen_site(options), full_path(out)
+    asked = {name: options[f"support_{name}"] for name in ("outcome", "risk_share")} | {"setting": options["support"]}
+    choices = None if options["support"] == "none" else chosen_choices(asked)
     earlier_files(out)
     with show_progress() as shown, report_job(site, out).running(shown) as on_step:
         dataset = site.build_named(build) if build else site.dataset(on_step)
         out.mkdir(parents=True, exist_ok=True)
         evaluation = Evaluation(dataset, criteria)
         _work_out(site, evaluation, on_step)
+        support = choices and _support(site, dataset, choices, on_step)
         on_step("Writing the report", 0, 0)
-        write_report(report_files(evaluation, site.saved_criteria.tested()), out)
+        write_report(report_files(evaluation, site.saved_criteria.tested(), support), out)
     warn_about(dataset)
     results = evaluation.results()
     click.echo(say_cohort(dataset, criteria))
@@ -88,6 +107,28 @@ def _work_out(site: "Site", evaluation: "Evaluation", on_step: "OnStep") -> None
             second.terminate()
             second.join()
     sweeps.run(criteria, on_step)
+
+
+def _support(site: "Site", dataset: "Dataset", choices: "Choices", on_step: "OnStep") -> "Support":
+    from ..guidelines.summary import audit_sections
+    from ..report.support import Support
+    from ..support.cohort import support_cohort
+    from ..support.store import stored_model, train
+    from ..support.validation import stored_validations
+
+    on_step("Finding the patients given NIV or HFNC", 0, 0)
+    cohort = support_cohort(dataset, choices)
+    model = None if cohort.too_few else trained(site, dataset, choices, on_step, cohort=cohort)
+    if model and (model.card.fingerprint, model.card.flow) != (dataset.manifest.fingerprint, cohort.flow):
+        # A report is of this export alone, but the site's model changes only when someone retrains it.
+        with site.job(f"report-support-{choices.key}").running(on_step) as report:
+            model = stored_model(dataset.folder, dataset, choices) or train(dataset.folder, dataset, cohort, report)
+    audit = cohort_audit(site, dataset, choices, model)
+    with audit_job(site, audit, llm=False).running(on_step) as report:
+        audit.rule(report)
+    audited = audit_sections(audit.table(), audit.store.reviews.table(), choices.outcome_label, shareable=True)
+    exports = [one.evidence for one in stored_validations(model)] if model else []
+    return Support(cohort, model and model.evidence, exports, audited)
 
 
 def _sweep(build: Path, criteria: "Criteria") -> None:

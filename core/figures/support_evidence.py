@@ -1,6 +1,6 @@
 """Figures of the evidence on NIV against HFNC. Each is drawn from its table, and shows nothing that the table hides."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from html import escape
 
 import pandas as pd
@@ -18,11 +18,15 @@ _GUIDE = {"color": MUTED, "width": 1, "dash": "dot"}
 _EFFECT_AXIS = "Risk under NIV less that under HFNC, points"
 
 
-def evidence_charts(sections: Mapping[str, Section]) -> dict[str, Chart]:
-    """By the name of the section that each belongs beside, for those of `sections` that have something to draw."""
+def evidence_charts(sections: Mapping[str, Section], only: Collection[str] = ()) -> dict[str, Chart]:
+    """By the name of the section that each belongs beside, for all or `only` some, if there is anything to draw."""
     charts = {}
     for name, (source, draw, note) in _CHARTS.items():
-        if name in sections and not (section := sections[source]).why_not and (drawn := draw(section.table.numbers())):
+        if (
+            name in (only or sections)
+            and not (section := sections[source]).why_not
+            and (drawn := draw(section.table.numbers()))
+        ):
             charts[name] = Chart(sections[name].table.title, note, drawn)
     return charts
 

@@ -29,6 +29,7 @@ OUTLINE = {
 """Each part is named as its table's file is."""
 
 _FOLDED = {"every_predictor", "model_settings", "shap", "coefficients", "ventilation", "window", "grid", "ranks"}
+_FOLDED |= {"support_overlap", "support_balance", "support_effects", "support_curve"}
 _SWEEP_BANDS = "Shading is the 95% interval."
 _READING = {
     "ventilation": f"An AUROC that drops towards the right was being lifted by short, easy stays. {_SWEEP_BANDS}",

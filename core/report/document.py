@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -31,9 +32,10 @@ from ..templates import render
 from .contents import OUTLINE, Contents, Part, contents
 from .disclosure import for_release
 from .provenance import criteria_facts, reader_name, run_facts
+from .support import SUPPORT_OUTLINE, Support
 
 HTML, PREDICTIONS, README, TABLES = "report.html", "predictions.csv", "README.txt", "tables"
-_TABLE_NAMES = (*(name for names in OUTLINE.values() for name in names), "criteria", "provenance")
+_TABLE_NAMES = (*(name for names in (OUTLINE | SUPPORT_OUTLINE).values() for name in names), "criteria", "provenance")
 FILE_NAMES = (HTML, PREDICTIONS, README, *(f"{TABLES}/{name}.csv" for name in _TABLE_NAMES))
 """All that a report can hold."""
 
@@ -41,7 +43,7 @@ _STYLES = ("styles/base.css", "report/report.css")
 _PRECISE_EVENTS = 100
 
 
-def report_files(evaluation: Evaluation, tried: int) -> dict[str, str]:
+def report_files(evaluation: Evaluation, tried: int, support: Support | None = None) -> dict[str, str]:
     """The text of each file of a finished evaluation, by its path in the report's folder.
 
     `tried` counts the criteria that have reached the test patients. Only PREDICTIONS holds patient rows.
@@ -49,10 +51,12 @@ def report_files(evaluation: Evaluation, tried: int) -> dict[str, str]:
     dataset = evaluation.dataset
     results = for_release(evaluation.results(shareable=True), evaluation.test_predictions())
     found = contents(dataset, results)
+    if support:
+        found = replace(found, parts=found.parts | support.parts())
     facts = {"criteria": criteria_facts(evaluation.criteria), "provenance": run_facts(dataset, tried)}
     tables = {name: part.section.table.numbers().round(4) for name, part in found.parts.items()}
     tables |= {name: pd.DataFrame(items.items(), columns=["Item", "Value"]) for name, items in facts.items()}
-    study = _study(evaluation, results) | facts | {"tried": tried}
+    study = _study(evaluation, results) | facts | {"tried": tried, "support": support}
     return {
         HTML: _html(found, study),
         README: _asset("report/README.txt"),
@@ -68,10 +72,14 @@ def report_files(evaluation: Evaluation, tried: int) -> dict[str, str]:
 def _html(found: Contents, study: dict[str, Any]) -> str:
     scripts = [get_plotlyjs(), _asset("report/report.js")]
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
+    outline = OUTLINE | SUPPORT_OUTLINE if study["support"] else OUTLINE
     return render(
         "report",
         contents=found,
-        chapters={title: _chapter([found.parts[name] for name in names]) for title, names in OUTLINE.items()},
+        chapters={
+            title: _chapter([found.parts[name] for name in names if name in found.parts])
+            for title, names in outline.items()
+        },
         plot=lambda figure: json.loads(figure.to_json()) | {"config": CONFIG},
         scripts=scripts,
         script_hashes=hashes,

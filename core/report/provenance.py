@@ -10,7 +10,10 @@ from ..metrics.bootstrap import SAMPLES
 from ..records.split import SEED
 from ..resources import source_digest
 
-_LIBRARIES = ("offvent", "duckdb", "numpy", "pandas", "plotly", "scikit-learn", "scikit-survival", "scipy", "shap")
+_LIBRARIES = (
+    *("offvent", "duckdb", "numpy", "pandas", "plotly", "scikit-learn", "scikit-survival", "scipy", "shap"),
+    *("torch", "zuko"),
+)
 
 
 def reader_name(identity: str) -> str:

@@ -16,8 +16,8 @@ _UCSD |= {("death_or_hospice", TREAT): 0.679, ("death_or_hospice", CONTROL): 0.7
 _IRVINE = {("death_or_hospice", TREAT): 0.092, ("death_or_hospice", CONTROL): 0.088}
 
 
-def concordance_table(evidence: Evidence, outcome: str) -> Section:
-    """`outcome` is the label of the one that the model was trained on."""
+def concordance_table(evidence: Evidence, outcome: str, place: str = "") -> Section:
+    """`outcome` is the label of the one that the model was trained on. Another `place`'s table has no notes."""
     rows: list[Row] = [
         {
             "Outcome": label,
@@ -39,6 +39,8 @@ def concordance_table(evidence: Evidence, outcome: str) -> Section:
         "The paper's figures (Lu et al. 2025) are from other hospitals and cohorts. Those from UCSD include the "
         "patients that its model learnt from, which can show a benefit where there is none."
     )
+    if place:
+        return Section(Table(f"Concordance: {place}", "", rows))
     return Section(Table("When the mode given matched the advice", note, rows), remarks=[remark])
 
 

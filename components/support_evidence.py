@@ -1,0 +1,131 @@
+"""The Support evidence page: the verdict, and the tabs behind it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import streamlit as st
+
+from core.commands.support import start_training, support_job
+from core.commands.support_validation import start_validating, validation_job
+from core.figures.performance import Chart
+from core.figures.support_evidence import evidence_charts
+from core.risk.evaluation.sections import Section
+from core.site import Site
+from core.support.choices import Choices
+from core.support.covariates import COVARIATES
+from core.support.evidence.checks import concordance_table
+from core.support.evidence.sections import sections
+from core.support.evidence.wording import ASSUMPTION, headline
+from core.support.store import SupportModel, stored_model
+from core.support.validation import Validation, stored_validations
+
+from .access import checked
+from .html import draw, notice
+from .performance import show_section
+from .respiratory_support_choices import choose
+from .shell import Page, show_progress
+
+_FOLDED = {"support_overlap", "support_balance", "support_effects"}
+
+
+@dataclass(frozen=True)
+class Shown:
+    page: Page
+    model: SupportModel
+    validations: list[Validation]
+    sections: dict[str, Section]
+
+    def show(self, *names: str) -> None:
+        for name in names:
+            section = self.sections[f"support_{name}"]
+            show_section(section, self._chart(f"support_{name}"), folded=f"support_{name}" in _FOLDED)
+
+    def beside(self, left: list[str], right: list[str]) -> None:
+        for names, column in zip((left, right), st.columns(2, gap="large"), strict=True):
+            with column:
+                self.show(*names)
+
+    def _chart(self, name: str) -> Chart | None:
+        return evidence_charts(self.sections, [name]).get(name)
+
+
+def choose_evidence(page: Page) -> Choices:
+    """Tuning takes so long that it starts only on a click of its own."""
+    with st.container(horizontal=True, vertical_alignment="top"):
+        with st.container(width="content"):
+            choices = choose()
+        with st.container(width="content", key="evidence-tuned"):
+            wanted = st.toggle("Tuned", key="support-tuned", help="With settings found by a search inside each fold.")
+    tuned, dataset = choices.model_copy(update={"tune": True}), page.bedside.dataset
+    if not wanted or stored_model(page.site.folder, dataset, tuned) or support_job(page.site, tuned).status():
+        return tuned if wanted else choices
+    notice("There is no tuned model yet, so the default one is shown. Tuning takes some 20 times as long as training.")
+    st.button("Start tuning", on_click=checked(start_training), args=(page.site, dataset, tuned))
+    return choices
+
+
+def show_verdict(model: SupportModel) -> None:
+    evidence = model.evidence
+    draw("support_evidence", said=headline(evidence), evidence=evidence, card=model.card, assumption=ASSUMPTION)
+
+
+def shown_of(page: Page, model: SupportModel) -> Shown:
+    validations = stored_validations(model)
+    labels = {name: covariate.label for name, covariate in COVARIATES.items()}
+    exports = {_place(page, one.site): one.evidence for one in validations}
+    return Shown(page, model, validations, sections(model.evidence, model.card.choices.outcome_label, labels, exports))
+
+
+def _overlap(shown: Shown) -> None:
+    shown.beside(["overlap", "arms"], ["balance"])
+
+
+def _effects(shown: Shown) -> None:
+    shown.beside(["effects"], ["advice"])
+
+
+def _policy(shown: Shown) -> None:
+    shown.show("policy")
+    shown.beside(["rate"], ["gates"])
+
+
+def _elsewhere(shown: Shown) -> None:
+    shown.show("elsewhere")
+    _offer_validation(shown.page, shown.model)
+    hospital = shown.model.evidence.hospital
+    places = {f"{hospital.name}, held out": hospital.evidence} if hospital else {}
+    for place, evidence in (places | {_place(shown.page, one.site): one.evidence for one in shown.validations}).items():
+        show_section(concordance_table(evidence, shown.model.card.choices.outcome_label, place))
+
+
+def _offer_validation(page: Page, model: SupportModel) -> None:
+    site, dataset, choices = page.site, page.bedside.dataset, model.card.choices
+    job, newer = validation_job(site, choices), model.card.fingerprint != dataset.manifest.fingerprint
+    others = [one.name for one in Site.all(site.workspace) if newer or one.name != site.name]
+    if (status := job.status()) and status.active:
+        show_progress(job)
+        return
+    if not others:
+        draw("performance_notes", lines=["To judge the model on a second export, add it as a site on the Data page."])
+        return
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        # A site's name holds only letters, digits and dashes.
+        other = st.selectbox("A second export", others, format_func=lambda name: _place(page, name), width=320)
+        st.button("Judge the model on it", on_click=checked(start_validating), args=(site, dataset, choices, other))
+    if status and status.error:
+        notice(status.error, "error", "The model could not be judged.")
+
+
+def _place(page: Page, site: str) -> str:
+    return "This site's newer patients" if site == page.site.name else f"Site {site}"
+
+
+TABS: dict[str, Callable[[Shown], None]] = {
+    "Overlap and balance": _overlap,
+    "Effects": _effects,
+    "Policy value": _policy,
+    "Concordance": lambda shown: shown.show("concordance"),
+    "Hidden factors": lambda shown: shown.show("e_values", "robustness"),
+    "Baselines and stages": lambda shown: shown.show("baselines", "stages"),
+    "Elsewhere": _elsewhere,
+}
