@@ -12,7 +12,7 @@ from core.guidelines.conditions import QUESTIONS, Finding
 from core.guidelines.consultations import Consultation
 from core.guidelines.patient import Patient
 from core.guidelines.reviews import COMMENT_CHARACTERS, ERRORS, HARMS, Review, what_was_shown
-from core.guidelines.verdicts import MODES, SOURCES, ModelAdvice, headline
+from core.guidelines.verdicts import MODES, SOURCES, ModelAdvice, forbidding, headline
 from core.workspace import digest
 
 from .access import checked, current_user, record
@@ -38,9 +38,9 @@ def draw_questions(page: Page, patient: Patient, advised: str | None) -> None:
         "The illness": [tag for tag in first if not TAGS[tag].effects],
         "Contraindications and danger signs": [tag for tag in first if TAGS[tag].effects],
     }
-    for column, (title, tags) in zip(st.columns(2, gap="large"), groups.items(), strict=True):
+    for title, tags in groups.items():
         if tags:
-            with column, st.container(gap="xsmall"):
+            with st.container(gap="xsmall"):
                 _draw_group(page, patient, title, tags)
     others = [tag for tag in QUESTIONS if tag not in first]
     section = st.expander(
@@ -74,8 +74,13 @@ def _draw_question(page: Page, patient: Patient, tag: str) -> None:
     # The control starts afresh whenever what is stored changes, here or in another browser.
     key = f"guideline-{tag}-{digest(page.site.name, recorded.hospitalization_id, recorded.time, finding)}"
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        outcome = tag in patient.ruling.provisional and headline(patient.supposing(tag))
-        draw("guideline_question", question=QUESTIONS[tag]["ask"], finding=finding, now=recorded.time, if_yes=outcome)
+        draw(
+            "guideline_question",
+            question=QUESTIONS[tag]["ask"],
+            finding=finding,
+            now=recorded.time,
+            if_yes=_if_yes(patient, tag),
+        )
         st.segmented_control(
             QUESTIONS[tag]["ask"],
             list(REPLIES),
@@ -86,6 +91,14 @@ def _draw_question(page: Page, patient: Patient, tag: str) -> None:
             on_change=checked(lambda: _store_answers(page, patient, {tag: st.session_state[key] or "withdrawn"})),
             label_visibility="collapsed",
         )
+
+
+def _if_yes(patient: Patient, tag: str) -> str:
+    if patient.findings[tag].holds is not None:
+        return ""
+    if barred := [mode for mode in MODES if forbidding(mode, [tag])]:
+        return f"no {' or '.join(barred)}"
+    return headline(patient.supposing(tag)) if tag in patient.ruling.provisional else ""
 
 
 def _store_answers(page: Page, patient: Patient, replies: Mapping[str, Reply]) -> None:

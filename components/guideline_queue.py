@@ -98,7 +98,7 @@ def _draw_patient(page: Page, row: Any, chosen: pd.DataFrame, proven: bool) -> N
             args=(_OPENED, following),
         )
 
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         draw("guideline_opened", row=row, time=time, timezone=page.timezone, proven=proven)
         moves("top")
     audit = guidelines.audit_of(page, row["stay"], time, out_of_fold_advice(row["advice"], row["effect"]))

@@ -69,13 +69,13 @@ def verdicts_html(page: Page, audit: Audit) -> str:
 
 def draw_details(page: Page, audit: Audit) -> None:
     """The questions, the values that the rules were given, and the review."""
-    st.subheader("What the records cannot tell", anchor="questions")
-    draw_questions(page, audit.patient, audit.model.choice)
-    values, review = st.columns(2, gap="large")
-    with values:
+    questions, rest = st.columns(2, gap="large")
+    with questions:
+        st.subheader("What the records cannot tell", anchor="questions")
+        draw_questions(page, audit.patient, audit.model.choice)
+    with rest:
         st.subheader("What the rules were given")
         draw("guideline_case", patient=audit.patient, quantities=QUANTITIES, conditions=CONDITIONS)
-    with review:
         st.subheader("Your review")
         draw_review(page, audit.patient, audit.model, audit.consultation or Consultation())
 
@@ -93,6 +93,7 @@ def _verdicts(audit: Audit, asking: bool, offer: bool) -> dict[str, Any]:
         "asking": asking,
         "offer": offer,
         "headline": headline,
+        "conditions": CONDITIONS,
         "quantities": QUANTITIES,
         "recommendations": RECOMMENDATIONS,
         "chart_hours": CHART_HOURS,

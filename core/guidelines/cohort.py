@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,10 @@ PAIRS = {
     "care_model": "Care given and model",
     "care_rules": "Care given and rules",
     "care_llm": "Care given and language model",
+    "model_presumed": "Model and rules, taking acidotic COPD as an exacerbation",
+    "care_presumed": "Care given and rules, taking acidotic COPD as an exacerbation",
 }
+"""Records cannot tell an exacerbation, so the last two show what follows if acidosis in COPD is taken as one."""
 KINDS = {
     "contraindicated": "Advice withheld",
     "model_rules": "Model against rules",
@@ -40,6 +42,7 @@ KINDS = {
 _ANSWERS = ("niv", "hfnc", "preferred")
 _RULED = (
     *(f"rules_{name}" for name in _ANSWERS),
+    *(f"presumed_{name}" for name in _ANSWERS),
     *("situation", "recommendations", "contraindications", "ruled_out", "provisional", "estimated", "answered"),
     *("hospitalization_id", "case_key"),
 )
@@ -100,14 +103,7 @@ class CohortAudit:
             ruled.loc[row] = _ruled(patient)
         opinions = self.store.consultations.verdicts() if self.store.consultations else {}
         table = pd.concat([ruled.pop("hospitalization_id"), table, ruled], axis="columns")
-        rules = starmap(Verdict, zip(*(table[f"rules_{name}"] for name in _ANSWERS), strict=True))
-        compared = [
-            _compared(advice, given, verdict, opinions.get(key), ruled_out.split())
-            | {"llm_status": "ok" if opinions.get(key) else "failed" if key in opinions else "not_asked"}
-            for advice, given, verdict, key, ruled_out in zip(
-                table["advice"], table["given"], rules, table["case_key"], table["ruled_out"], strict=True
-            )
-        ]
+        compared = [_compared(row, opinions) for row in table.to_dict("records")]
         columns = [*(f"llm_{name}" for name in (*_ANSWERS, "status")), *PAIRS, "disagreement"]
         return table.drop(columns="case_key").join(pd.DataFrame(compared, columns=columns, dtype="str"))
 
@@ -140,9 +136,10 @@ def headlines(table: pd.DataFrame, source: str) -> pd.Series:
 
 
 def _ruled(patient: Patient) -> tuple[Any, ...]:
-    ruling = patient.ruling
+    ruling, presumed = patient.ruling, patient.likely_alternatives.get("copd_exacerbation")
     return (
         *vars(ruling.verdict).values(),
+        *vars(presumed if presumed and presumed.niv == "yes" else ruling.verdict).values(),
         f"Cannot rule in or out: {ruling.situation}" if ruling.missing else ruling.situation,
         " ".join(ruling.rules),
         " ".join(ruling.contraindications),
@@ -155,8 +152,12 @@ def _ruled(patient: Patient) -> tuple[Any, ...]:
     )
 
 
-def _compared(advice: Any, given: Any, rules: Verdict, llm: Verdict | None, ruled_out: Sequence[str]) -> dict[str, Any]:
+def _compared(row: dict[str, Any], opinions: dict[str, Verdict | None]) -> dict[str, Any]:
+    advice, given, llm = row["advice"], row["given"], opinions.get(row["case_key"])
+    rules, presumed = (Verdict(*(row[f"{source}_{name}"] for name in _ANSWERS)) for source in ("rules", "presumed"))
     pairs: dict[str, Alignment] = {
+        "model_presumed": presumed.alignment(advice),
+        "care_presumed": presumed.alignment(given),
         "model_rules": rules.alignment(advice),
         "care_model": "undetermined" if advice not in MODES else "aligned" if advice == given else "not_aligned",
         "care_rules": rules.alignment(given),
@@ -170,7 +171,9 @@ def _compared(advice: Any, given: Any, rules: Verdict, llm: Verdict | None, rule
     if pd.isna(advice):
         pairs = {pair: alignment for pair, alignment in pairs.items() if "model" not in pair}
     said = {f"llm_{name}": answer for name, answer in vars(llm).items()} if llm else {}
-    return {**said, **pairs, "disagreement": next(_disagreements(advice, llm, pairs, ruled_out), None)}
+    status = "ok" if llm else "failed" if row["case_key"] in opinions else "not_asked"
+    disagreement = next(_disagreements(advice, llm, pairs, row["ruled_out"].split()), None)
+    return {**said, "llm_status": status, **pairs, "disagreement": disagreement}
 
 
 def _disagreements(

@@ -67,6 +67,16 @@ class Patient:
         present = {tag, *(self.case.conditions or ())}
         return audit(self.case.model_copy(update={"conditions": frozenset(present), "unconfirmed": None})).verdict
 
+    @property
+    def likely_alternatives(self) -> dict[str, Verdict]:
+        """The verdict if each illness proved true that the patient's history or a recent code makes likely."""
+        histories = {tag: QUESTIONS[tag].get("likely_with") for tag in self.ruling.provisional}
+        return {
+            tag: self.supposing(tag)
+            for tag, history in histories.items()
+            if not TAGS[tag].effects and (tag in self.suspected or (history and self.findings[history].holds))
+        }
+
     def unchecked_against(self, mode: str | None) -> list[str]:
         """The unconfirmed conditions that would rule out "NIV" or "HFNC"."""
         return forbidding(mode, (tag for tag, found in self.findings.items() if found.holds is None)) if mode else []

@@ -13,7 +13,7 @@ from .reviews import ERRORS, HARMS
 from .verdicts import MODES, SOURCES
 
 IN_LINE, FOLLOWED, NOT_FOLLOWED = "In line", "Outcome if given", "Outcome if not given"
-_CHOICES = {"model": "advice", "rules": "rules_preferred", "llm": "llm_preferred", "care": "given"}
+_CHOICES = {"model": "advice", "care": "given"} | {name: f"{name}_preferred" for name in ("rules", "presumed", "llm")}
 _HEADLINES = ("NIV", "HFNC", "NIV or HFNC", "Neither", "Clinician to decide", "Not enough data")
 _AGREEMENT = "Agreement with the guidelines"
 
@@ -51,7 +51,7 @@ def _agreement(table: pd.DataFrame, shared: Shared) -> Section:
     rows: list[Row] = []
     for pair, label in PAIRS.items():
         asked = table.dropna(subset=pair)
-        if asked.empty:
+        if asked.empty or ("presumed" in pair and table["presumed_preferred"].equals(table["rules_preferred"])):
             continue
         first, second = (asked[_CHOICES[source]] for source in pair.split("_"))
         named = first.isin(MODES) & second.isin(MODES)
@@ -87,7 +87,7 @@ def _agreement(table: pd.DataFrame, shared: Shared) -> Section:
     note = (
         "A pair cannot be judged where one side leaves the choice to a clinician, unless it refuses the other's mode. "
         "A model with no preference is out of line with a verdict for one mode. Kappa is agreement beyond chance, "
-        "where both name a mode. In brackets are 95% intervals."
+        "where both name a mode. Each share has its 95% interval."
     )
     result = shared(Table(_AGREEMENT, note, rows))
     lines = {row["Pair"]: row[IN_LINE] for row in result.rows}
@@ -138,7 +138,9 @@ def _situations(table: pd.DataFrame) -> Table:
         {
             "Situation": name,
             "Patients": Count(len(group)),
+            "Model judged": Count(_in_line(group["model_rules"]).n),
             "Model in line": _in_line(group["model_rules"]),
+            "Care judged": Count(_in_line(group["care_rules"]).n),
             "Care in line": _in_line(group["care_rules"]),
         }
         for name, group in groups
@@ -174,7 +176,7 @@ def _outcomes(table: pd.DataFrame, outcome: str, shared: Shared) -> Section:
     title = "Outcomes by concordance"
     if not rows:
         return no_section(title, "Nobody was advised one mode over the other.")
-    note = f"The outcome is: {outcome}. In brackets are 95% intervals."
+    note = f"The outcome is: {outcome}. Each share has its 95% interval."
     finding = "A description, not an effect: patients who were given the advised mode differ from those who were not."
     return Section(shared(Table(title, note, rows)), finding)
 

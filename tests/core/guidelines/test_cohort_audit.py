@@ -47,6 +47,8 @@ def dataset(tmp_path_factory):
             stay.vital(99, "spo2", 85)
         elif rules == "NIV":
             stay.ventilated(10, 95).problem(1, "J44.9")
+        elif name == "stay-59":
+            stay.problem(1, "J44.9").lab(99, "ph_arterial", 7.3).lab(99, "pco2_arterial", 60)
     return export.build(tmp_path_factory.mktemp("cohort"))
 
 
@@ -81,6 +83,8 @@ def test_the_rules_alone_give_agreement_and_outcomes(audit):
         "Model and rules": (38, 54),
         "Care given and model": (42, 56),
         "Care given and rules": (24, 54),
+        "Model and rules, taking acidotic COPD as an exacerbation": (39, 55),
+        "Care given and rules, taking acidotic COPD as an exacerbation": (25, 55),
     }
     assert counts(pairs["Model and rules"]["Same mode"]) == (38, 50)
     by_chance = (24 * 36 + 26 * 14) / 50**2
@@ -89,7 +93,9 @@ def test_the_rules_alone_give_agreement_and_outcomes(audit):
     assert f"70.4% ({100 * low:.1f} to {100 * high:.1f}) of the 54" in sections["audit_agreement"].finding
     assert counts(outcomes["Rules: HFNC"]["Outcome if given"]) == (12, 24)
     assert counts(outcomes["Rules: HFNC"]["Outcome if not given"]) == (3, 16)
-    assert audit_charts(sections)["audit_agreement"][0].figure.data[0].x == pytest.approx([38 / 54, 42 / 56, 24 / 54])
+    assert audit_charts(sections)["audit_agreement"][0].figure.data[0].x[:3] == pytest.approx(
+        [38 / 54, 42 / 56, 24 / 54]
+    )
     with pytest.raises(UserError, match="No language model"):
         audit.consult()
 

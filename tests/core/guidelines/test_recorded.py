@@ -64,6 +64,7 @@ gas(stay("beyond-the-limits", {"ph": 6.5, "age": 120}, age=124), 99, ph=6.35, pc
 stay("child", {"age": 18}, age=12).device(97, "Room Air").vital(99, "spo2", 85)
 
 stay("own-bill", {"copd": None, "copd_exacerbation": None}).billed("J44.1", poa=1)
+gas(stay("acidotic-copd", {}), 99, ph=7.3, pco2=60).problem(-900, "J44.9")
 s = stay("problem-list", {"copd": True, "copd_exacerbation": None, "heart_failure": None})
 s.problem(50, "J44.1").problem(101, "I50.9")
 EXPORT.stay("earlier-stay", patient="back", admitted=-900, left=-800).billed("428.0", version="ICD9CM")
@@ -124,6 +125,11 @@ def test_estimates_are_marked_with_their_source_and_time(patients):
     assert "venous gas" in venous.estimates[0]
     assert (flow.marks, flow.source) == (("estimated from flow",), "Respiratory chart, nasal cannula, 4 L/min")
     assert patients["stale"].recorded.values["ph"].left_out == "over 12 h old"
+
+
+def test_a_history_points_out_the_question_that_matters(patients):
+    [(tag, verdict)] = patients["acidotic-copd"].likely_alternatives.items()
+    assert (tag, verdict.preferred, patients["one-sample"].likely_alternatives) == ("copd_exacerbation", "NIV", {})
 
 
 def test_a_child_gets_no_verdict(patients):
