@@ -8,11 +8,12 @@ import streamlit as st
 from core.guidelines.cohort import KINDS, headlines, out_of_fold_advice, queue
 from core.guidelines.reviews import for_export
 from core.tables import csv_text
+from core.templates import render
 
 from . import guidelines
 from .access import record, require
 from .downloads import download
-from .html import draw, draw_choices, notice
+from .html import draw, draw_choices, notice, scripted
 from .navigation import token_of
 from .shell import DISCLAIMER, Page, remember, remembered
 
@@ -76,7 +77,7 @@ def _draw_list(page: Page, rows: pd.DataFrame) -> None:
             timezone=page.timezone,
         )
     if token:
-        remember(_OPENED, token)
+        _open(token)
         st.rerun()
 
 
@@ -89,17 +90,18 @@ def _draw_patient(page: Page, row: Any, chosen: pd.DataFrame, proven: bool) -> N
     following = token_of(page, others["hospitalization_id"].iloc[0]) if len(others) else None
 
     def moves(place: str) -> None:
-        st.button("Back to the queue", key=f"queue-back-{place}", on_click=remember, args=(_OPENED, None))
+        st.button("Back to the queue", key=f"queue-back-{place}", on_click=_open, args=(None,))
         st.button(
             "Next to review",
             key=f"queue-next-{place}",
             disabled=not following,
-            on_click=remember,
-            args=(_OPENED, following),
+            on_click=_open,
+            args=(following,),
         )
 
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        draw("guideline_opened", row=row, time=time, timezone=page.timezone, proven=proven)
+        heading = render("guideline_opened", row=row, time=time, timezone=page.timezone, proven=proven)
+        scripted("reveal", heading, "guideline-opened")
         moves("top")
     audit = guidelines.audit_of(page, row["stay"], time, out_of_fold_advice(row["advice"], row["effect"]))
     guidelines.draw_verdicts(page, audit)
@@ -107,3 +109,7 @@ def _draw_patient(page: Page, row: Any, chosen: pd.DataFrame, proven: bool) -> N
     with st.container(horizontal=True, horizontal_alignment="right"):
         moves("foot")
     st.caption(DISCLAIMER)
+
+
+def _open(token: str | None) -> None:
+    remember(_OPENED, token)

@@ -71,7 +71,7 @@ class CohortAudit:
         """Store what the rules say from the records alone, unless that has been done."""
         if self.is_ruled:
             return
-        rows = []
+        rows: list[tuple[Any, ...]] = []
         for patient in patients_at(self.dataset, self.advice):
             on_step("Applying the guideline rules", len(rows), len(self.advice))
             rows.append(_ruled(patient))

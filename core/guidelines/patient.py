@@ -59,8 +59,7 @@ class Patient:
             return ruling
         # Contraindications hold at any age, but no recommendation does.
         silent = audit(Case(id="patient"))
-        kept = {"contraindications": ruling.contraindications, "warnings": ruling.warnings}
-        return replace(silent, situation="Not an adult", missing=(), **kept)
+        return replace(silent, situation="Not an adult", missing=(), contraindications=ruling.contraindications, warnings=ruling.warnings)
 
     def supposing(self, tag: str) -> Verdict:
         """The verdict if an unconfirmed condition proved true."""
