@@ -2,15 +2,17 @@
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock
 from pydantic import BaseModel
 
 from ..cohort.criteria import Criteria
 from ..cohort.dataset import Dataset
 from ..cohort.selection import flow, included
+from ..errors import writing
 from ..jobs import OnStep, quietly
 from ..metrics import auroc_estimate, proportion
 from ..records.split import FOLDS
-from ..workspace import digest, read_derived, write_text
+from ..workspace import digest, read_derived, remove_drafts, write_text
 from .boosting import tune_boosting
 from .design import bedside_columns, bedside_matrix
 from .logistic import C_GRID, fit_logistic, posterior_covariance, tune_logistic
@@ -46,7 +48,10 @@ def stored_training(dataset: Dataset, criteria: Criteria, on_step: OnStep = quie
     if training := read_derived(path, Training):
         return training
     on_step("Training the model", 0, 0)
-    write_text(path, train_default(dataset.stays, criteria).model_dump_json())
+    with writing(dataset.folder), FileLock(path.with_suffix(".lock"), mode=0o600):
+        if not read_derived(path, Training):
+            remove_drafts(path.parent, path.name)
+            write_text(path, train_default(dataset.stays, criteria).model_dump_json())
     return Training.model_validate_json(path.read_bytes())
 
 
