@@ -42,8 +42,13 @@ def draw_print_button(page: Page, view: PatientView) -> None:
         disclaimer=DISCLAIMER,
         **_values(page, view),
     )
+    draw_printable(summary, view.now.row["hospitalization_id"])
+
+
+def draw_printable(summary: str, hospitalization_id: str) -> None:
+    """A button that prints this rendered template in place of the page."""
     with st.container(width=135):
-        _print_button(summary, view.now.row["hospitalization_id"])
+        _print_button(summary, hospitalization_id)
 
 
 @fragment()

@@ -2,6 +2,7 @@ import streamlit as st
 
 from components import bedside_entry, navigation, patient
 from components.html import draw, notice
+from components.respiratory_support_links import draw_link_from_ward
 from components.shell import DISCLAIMER, open_page, remembered
 from core.risk.reasons import facts
 
@@ -28,6 +29,7 @@ with actions, st.container(horizontal=True, horizontal_alignment="right", vertic
 if view.extubation and not at_extubation:
     notice("This patient was no longer ventilated at the chosen time, so the moment before extubation is shown.")
 patient.draw_part(page, view, "answer")
+draw_link_from_ward(page, view.now.row["hospitalization_id"], past=view.extubation is not None)
 draw("tiles", tiles=facts(view.now.row))
 
 notes, entry = st.columns([3, 2], gap="medium")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from ..cohort.dataset import Dataset
 from ..cohort.episodes import ventilated_at
 from ..risk.entries import Entries
-from ..risk.readiness import Screen
+from ..risk.readiness import Row, Screen
 from .advice import CONTROL, INDIFFERENT, TREAT, abstains, advise
 from .choices import Choices, Setting
 from .cohort import kept_with, stored_starts, with_outcomes
@@ -91,6 +92,12 @@ def advised(rows: pd.DataFrame, model: SupportModel) -> pd.DataFrame:
         breakdown_gamma=breakdown_gamma(table["y1"], table["y0"], table["propensity"]),
     )
     return pd.concat([rows.assign(withheld=withheld), table.reindex(rows.index)], axis="columns")
+
+
+def model_choice(row: Row) -> Literal["NIV", "HFNC", "indifferent"] | None:
+    """What the model alone puts to a clinician: None with no estimate, and indifferent if it abstains or is unproven."""
+    shown = row.get("shown")
+    return None if not isinstance(shown, str) else "NIV" if shown == "NIV" else "HFNC" if shown == "HFNC" else "indifferent"
 
 
 def past_estimates(dataset: Dataset, model: SupportModel) -> pd.DataFrame:

@@ -1,0 +1,100 @@
+"""One patient on the Respiratory support page."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from core.guidelines.verdicts import ModelAdvice
+from core.support import wording
+from core.support.advisor import advised, model_choice
+from core.support.choices import EXTENSION, Choices
+from core.support.reasons import Explanation, explain
+from core.support.sensitivity import GAMMAS, effect_bounds
+from core.support.store import FINAL, SupportModel
+from core.templates import render
+
+from . import guidelines
+from .html import draw
+from .patient import draw_printable
+from .respiratory_support import patients, present, with_names
+from .respiratory_support_links import PAGE, Chosen
+from .shell import DISCLAIMER, Page
+
+_TOP_REASONS = 3
+
+
+@dataclass(frozen=True)
+class SupportView:
+    choices: Choices
+    row: dict[str, Any]
+    explanation: Explanation | None
+
+    @property
+    def advice(self) -> ModelAdvice:
+        """Reasons for a difference are left out of the headline unless the difference is advised on."""
+        choice = model_choice(self.row)
+        reasons = self.explanation.reasons[:_TOP_REASONS] if self.explanation and choice in ("NIV", "HFNC") else []
+        summary, label = wording.say_why(self.row, self.choices), wording.say_advice(self.row)
+        return ModelAdvice(choice, summary, tuple(map(wording.say_reason, reasons)), label)
+
+
+def view_of(page: Page, chosen: Chosen, model: SupportModel | None) -> SupportView | None:
+    return _view(f"{page.assessment_key}{model and model.folder}", chosen, page, model)
+
+
+def draw_patient(page: Page, view: SupportView, model: SupportModel | None) -> None:
+    row = view.row
+    audit = guidelines.audit_of(page, row["stay"], row["time"].to_pydatetime(), view.advice)
+    values = {
+        "view": view,
+        "row": row,
+        "model": model,
+        "barred": [mode for mode in ("NIV", "HFNC") if audit.patient.ruling.ruled_out_by(mode)],
+        "bounds": view.explanation and {g: effect_bounds(row["y1"], row["y0"], row["propensity"], g) for g in GAMMAS},
+        "out_of_fold": row.get("fold", FINAL) > FINAL,
+        "timezone": page.timezone,
+        "wording": wording,
+    }
+    footer = [EXTENSION] * view.choices.is_extension + [DISCLAIMER]
+    identity, actions = st.columns([3, 1], vertical_alignment="bottom")
+    with identity:
+        draw("support_patient", part="identity", **values)
+    with actions, st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
+        st.page_link(PAGE, label="All patients", query_params={"site": page.site.name})
+        printed = {"verdicts": guidelines.verdicts_html(page, audit), "simulated": page.bedside.dataset.simulated}
+        draw_printable(render("support_patient", part="print", footer=footer, **printed, **values), row["hospitalization_id"])
+    guidelines.draw_verdicts(page, audit)
+    if view.explanation:
+        draw("support_patient", part="estimate", **values)
+    guidelines.draw_details(page, audit)
+
+
+@st.cache_resource(max_entries=32, show_spinner=False)
+def _view(key: str, chosen: Chosen, _page: Page, _model: SupportModel | None) -> SupportView | None:
+    choices = Choices(setting=chosen.setting)
+    found = _found(_page, chosen, choices, _model)
+    if found.empty:
+        return None
+    row = found.to_dict("records")[0]
+    return SupportView(choices, row, explain(_model, found) if _model and wording.has_estimate(row) else None)
+
+
+def _found(page: Page, chosen: Chosen, choices: Choices, model: SupportModel | None) -> pd.DataFrame:
+    """The patient's row, or none. One who has started support since the link was made is shown as at that start."""
+
+    def listed(past: bool) -> pd.DataFrame:
+        rows = patients(page, choices, model, past=past)
+        return rows[rows["stay"] == chosen.stay]
+
+    def ventilated(time: pd.Timestamp) -> pd.DataFrame:
+        rows = present(page).ventilated(time, [chosen.stay])
+        return with_names(page, advised(rows, model) if model else rows)
+
+    if not chosen.past:
+        rows = ventilated(pd.Timestamp(chosen.time)) if choices.is_extension else listed(past=False)
+        if len(rows):
+            return rows
+    rows, before_extubation = listed(past=True), page.bedside.stays["feature_time"].get(chosen.stay)
+    return ventilated(before_extubation) if rows.empty and choices.is_extension and pd.notna(before_extubation) else rows
