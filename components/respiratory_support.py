@@ -85,7 +85,9 @@ def _lines(page: Page, choices: Choices, rows: pd.DataFrame, past: bool) -> list
         ruling, choice = Patient.of(case, answers.get(case.hospitalization_id, ())).ruling, model_choice(row)
         grave = (alert for alert in alerts(choice, ruling, None) if alert.kind in ("contraindication", "disagreement"))
         link = support_link(page, row["hospitalization_id"], choices.setting, past)
-        lines.append(_Line(row, link, shown_advice(choice, ruling).withheld, headline(ruling.verdict), next(grave, None)))
+        lines.append(
+            _Line(row, link, shown_advice(choice, ruling).withheld, headline(ruling.verdict), next(grave, None))
+        )
     return lines
 
 

@@ -64,7 +64,9 @@ def draw_patient(page: Page, view: SupportView, model: SupportModel | None) -> N
     with actions, st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
         st.page_link(PAGE, label="All patients", query_params={"site": page.site.name})
         printed = {"verdicts": guidelines.verdicts_html(page, audit), "simulated": page.bedside.dataset.simulated}
-        draw_printable(render("support_patient", part="print", footer=footer, **printed, **values), row["hospitalization_id"])
+        draw_printable(
+            render("support_patient", part="print", footer=footer, **printed, **values), row["hospitalization_id"]
+        )
     guidelines.draw_verdicts(page, audit)
     if view.explanation:
         draw("support_patient", part="estimate", **values)
@@ -97,4 +99,6 @@ def _found(page: Page, chosen: Chosen, choices: Choices, model: SupportModel | N
         if len(rows):
             return rows
     rows, before_extubation = listed(past=True), page.bedside.stays["feature_time"].get(chosen.stay)
-    return ventilated(before_extubation) if rows.empty and choices.is_extension and pd.notna(before_extubation) else rows
+    return (
+        ventilated(before_extubation) if rows.empty and choices.is_extension and pd.notna(before_extubation) else rows
+    )

@@ -97,7 +97,15 @@ def advised(rows: pd.DataFrame, model: SupportModel) -> pd.DataFrame:
 def model_choice(row: Row) -> Literal["NIV", "HFNC", "indifferent"] | None:
     """What the model alone puts to a clinician: None with no estimate, and indifferent if it abstains or is unproven."""
     shown = row.get("shown")
-    return None if not isinstance(shown, str) else "NIV" if shown == "NIV" else "HFNC" if shown == "HFNC" else "indifferent"
+    return (
+        None
+        if not isinstance(shown, str)
+        else "NIV"
+        if shown == "NIV"
+        else "HFNC"
+        if shown == "HFNC"
+        else "indifferent"
+    )
 
 
 def past_estimates(dataset: Dataset, model: SupportModel) -> pd.DataFrame:

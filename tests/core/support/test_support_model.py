@@ -1,0 +1,139 @@
+"""The stored model of the shared simulated hospital, and what is said from it."""
+
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from core.commands.support import choice_arguments, chosen_choices, support
+from core.support import store, wording
+from core.support.advisor import advised, model_choice, past_advice, past_patients
+from core.support.choices import Choices
+from core.support.cohort import support_cohort
+from core.support.reasons import explain, shapley
+from tests.support import support_model
+
+
+@pytest.fixture(scope="module")
+def model(site):
+    return support_model(site)
+
+
+@pytest.fixture(scope="module")
+def past(site, model):
+    return past_advice(site.dataset(), model)
+
+
+def test_the_cohort_is_the_simulations(site):
+    truth = pd.read_csv(site.settings.data / "truth" / "support.csv")
+    for setting, name in (("first", "before_intubation"), ("after_extubation", "after_extubation")):
+        rows = support_cohort(site.dataset(), Choices(setting=setting)).rows
+        known = truth[truth["setting"] == name]
+        both = rows.merge(known)
+        assert len(both) == len(rows) > 0.9 * len(known)
+        assert ((both["given"] == "NIV") == both["niv"]).all()
+
+
+def test_the_gate_keeps_those_likelier_to_be_intubated(site):
+    starts = support_cohort(site.dataset(), Choices(risk_share=0.5)).starts
+    kept, left = starts[starts["exclusion_reason"].isna()], starts[starts["exclusion_reason"] == "below_gate"]
+    assert len(kept) == pytest.approx(len(left), abs=1)
+    assert kept["imv"].mean() > left["imv"].mean() + 0.05
+
+
+def test_a_patient_who_was_trained_on_gets_the_out_of_fold_estimate(model, past):
+    both = past.merge(model.out_of_fold, on="hospitalization_id", suffixes=("", "_then"))
+    assert len(both) == model.card.flow.included
+    for name in ("y0", "y1", "propensity", "fold"):
+        np.testing.assert_allclose(both[name], both[f"{name}_then"], atol=1e-5)
+    strangers = model.predict(past.assign(patient_id="new"))
+    assert (strangers["fold"] == store.FINAL).all()
+    assert not np.allclose(strangers["y1"], past["y1"], atol=1e-3)
+
+
+def test_reasons_add_up_to_the_difference(model, past):
+    found = explain(model, past[:1])
+    total = found.typical + found.unrecorded + sum(reason.effect for reason in found.reasons)
+    assert total == pytest.approx(100 * past["effect"].iloc[0], abs=1e-3)
+    assert len(found.reasons) > 10
+    assert not any("_" in reason.text for reason in found.reasons)
+
+
+def test_shapley_values_match_their_definition():
+    def function(x):
+        return 2 * x[:, 0] * x[:, 1] + np.sin(x[:, 2]) * x[:, 3] - np.nan_to_num(x[:, 4]) * x[:, 0] + x[:, 5]
+
+    row, reference, players = np.array([1.0, 2, 3, 4, np.nan, 1]), np.ones(6) / 2, [[0], [1], [2, 3], [4], [5]]
+    exact = np.zeros(5)
+    for order in permutations(range(5)):
+        x = reference[None].copy()
+        for player in order:
+            before = function(x)[0]
+            x[0, players[player]] = row[players[player]]
+            exact[player] += (function(x)[0] - before) / 120
+    np.testing.assert_allclose(shapley(function, row, reference, players)[1], exact)
+    assert not shapley(function, row, row, players)[1].any()
+
+
+@pytest.mark.parametrize(
+    ("benefit", "shown"),
+    [
+        (True, ["NIV", "HFNC", "Indifferent", "Abstains", "No estimate"]),
+        (False, [*["No reliable preference"] * 3, "Abstains", "No estimate"]),
+    ],
+)
+def test_a_mode_is_named_only_with_evidence_and_overlap(site, model, monkeypatch, benefit, shown):
+    estimates = {"y0": 0.3, "y1": [0.2, 0.4, 0.31, 0.1], "propensity": [0.5, 0.5, 0.5, 0.97]}
+    table = pd.DataFrame(estimates).eval("effect = y1 - y0").eval("effect_low = effect\neffect_high = effect")
+    verdict = model.evidence.verdict.model_copy(update={"benefit": benefit})
+    monkeypatch.setattr(store.SupportModel, "predict", lambda self, rows: table)
+    monkeypatch.setitem(vars(model), "evidence", model.evidence.model_copy(update={"verdict": verdict}))
+    patients = past_patients(site.dataset(), Choices())[:5].assign(withheld=[None] * 4 + ["Outside the cohort"])
+    rows = advised(patients, model).to_dict("records")
+    assert list(map(wording.say_advice, rows)) == shown
+    assert list(map(model_choice, rows)) == [
+        *(shown[:2] if benefit else ["indifferent"] * 2),
+        *["indifferent"] * 2,
+        None,
+    ]
+    assert "nearly always get NIV" in wording.say_why(rows[3], Choices())
+    assert "by a factor of 1.5. A moderate" in wording.say_robustness(rows[0])
+
+
+def test_a_model_outlasts_exports_but_never_crosses_to_real_patients(site, model, tmp_path):
+    dataset = site.dataset()
+    tonight = replace(dataset, folder=tmp_path, manifest=dataset.manifest.model_copy(update={"fingerprint": "new"}))
+    assert store.stored_model(site.folder, tonight, Choices()) == model
+    inventory = dataset.manifest.inventory.model_copy(update={"simulated": False})
+    real = replace(dataset, manifest=dataset.manifest.model_copy(update={"inventory": inventory}))
+    assert store.stored_model(site.folder, real, Choices()) is None
+    assert {path.suffix for path in model.folder.rglob("*.*")} == {".json", ".parquet", ".safetensors"}
+
+
+def test_choices_survive_the_trip_to_a_background_job():
+    choices = Choices(
+        setting="after_extubation", outcome="death_or_hospice", window_hours=48, risk_share=0.3, tune=True
+    )
+    assert chosen_choices(support.make_context("support", choice_arguments(choices)).params) == choices
+
+
+def test_the_command_uses_the_stored_model_and_withholds_a_contraindicated_mode(site, model, tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "train", None)
+    monkeypatch.setattr("core.support.advisor.kept_with", lambda dataset, name, compute: compute())
+    monkeypatch.setattr("core.support.advisor.past_estimates", lambda *given: advised(patients[:3], model))
+    monkeypatch.setattr("core.support.advisor.UNRELIABLE", "NIV")
+    monkeypatch.setattr("core.support.advisor.advise", lambda effect, propensity: np.ones(len(effect), int))
+    patients = past_patients(site.dataset(), Choices())
+    result = CliRunner().invoke(
+        support, [*site.arguments(), f"--out={tmp_path / 'advice.csv'}"], catch_exceptions=False
+    )
+    assert model.card.finding in result.stdout
+    table = pd.read_csv(tmp_path / "advice.csv")
+    barred = table[table["withheld"].str.contains("NIV is contraindicated", na=False)]
+    assert len(barred) == 1
+    assert barred["advice"].isna().all()
+    assert (table.query("when == 'now'")["advice"] == "NIV").sum() >= 10
+    assert table["simulated"].all()
