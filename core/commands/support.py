@@ -166,9 +166,9 @@ def _advice_table(site: "Site", dataset: "Dataset", choices: "Choices", model: "
     import pandas as pd
 
     from ..guidelines.patient import patients_at
-    from ..guidelines.store import AuditStore
     from ..guidelines.verdicts import headline, shown_advice
     from ..support import advisor
+    from .audit_patient import audit_store
 
     present = advisor.Present(dataset, site.settings.screen, site.entries)
     if model:
@@ -185,7 +185,7 @@ def _advice_table(site: "Site", dataset: "Dataset", choices: "Choices", model: "
     )
     if model is None:
         table["withheld"] = table["withheld"].fillna("Too few patients to train on")
-    rulings = [patient.ruling for patient in patients_at(dataset, table, AuditStore(site.folder, None).answers)]
+    rulings = [patient.ruling for patient in patients_at(dataset, table, audit_store(site).answers)]
     barred = pd.Series(
         [shown_advice(*pair).why or None for pair in zip(table["advice"], rulings, strict=True)], dtype="str"
     )

@@ -9,6 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from core.commands.support import choice_arguments, chosen_choices, support
+from core.guidelines.answers import Answers
+from core.guidelines.store import AuditStore
 from core.support import store, wording
 from core.support.advisor import advised, model_choice, past_advice, past_patients
 from core.support.choices import Choices
@@ -120,20 +122,17 @@ def test_choices_survive_the_trip_to_a_background_job():
     assert chosen_choices(support.make_context("support", choice_arguments(choices)).params) == choices
 
 
-def test_the_command_uses_the_stored_model_and_withholds_a_contraindicated_mode(site, model, tmp_path, monkeypatch):
+def test_the_command_uses_the_stored_model_and_withholds_a_contraindicated_mode(site, model, past, tmp_path, monkeypatch):
+    all_niv, answers = past[:3].assign(shown="NIV"), Answers(tmp_path / "answers.sqlite")
+    first = all_niv.iloc[0]
+    answers.add(first["hospitalization_id"], first["time"].to_pydatetime(), {"facial_trauma_or_burns": "yes"}, {}, "me")
+    monkeypatch.setattr(AuditStore, "answers", answers)
     monkeypatch.setattr(store, "train", None)
-    monkeypatch.setattr("core.support.advisor.kept_with", lambda dataset, name, compute: compute())
-    monkeypatch.setattr("core.support.advisor.past_estimates", lambda *given: advised(patients[:3], model))
-    monkeypatch.setattr("core.support.advisor.UNRELIABLE", "NIV")
-    monkeypatch.setattr("core.support.advisor.advise", lambda effect, propensity: np.ones(len(effect), int))
-    patients = past_patients(site.dataset(), Choices())
-    result = CliRunner().invoke(
-        support, [*site.arguments(), f"--out={tmp_path / 'advice.csv'}"], catch_exceptions=False
-    )
+    monkeypatch.setattr("core.support.advisor.past_estimates", lambda dataset, model: all_niv)
+    result = CliRunner().invoke(support, [*site.arguments(), f"--out={tmp_path / 'out.csv'}"], catch_exceptions=False)
     assert model.card.finding in result.stdout
-    table = pd.read_csv(tmp_path / "advice.csv")
-    barred = table[table["withheld"].str.contains("NIV is contraindicated", na=False)]
-    assert len(barred) == 1
-    assert barred["advice"].isna().all()
-    assert (table.query("when == 'now'")["advice"] == "NIV").sum() >= 10
-    assert table["simulated"].all()
+    table = pd.read_csv(tmp_path / "out.csv")
+    assert table["advice"].fillna("").tolist()[-3:] == ["", "NIV", "NIV"]
+    assert table["withheld"].iloc[-3].startswith("NIV is contraindicated")
+    truth = pd.read_csv(site.settings.data / "truth" / "support.csv").query("setting == 'may_need_support'")
+    assert set(table.query("when == 'now'").dropna(subset="effect")["hospitalization_id"]) == set(truth["hospitalization_id"])
