@@ -10,7 +10,7 @@ from core.access.log import LISTED
 from core.commands.audit_patient import audit_store
 from core.guidelines.patient import Patient
 from core.guidelines.recorded import Recorded, recorded_cases
-from core.guidelines.verdicts import Alert, alerts, headline, shown_advice
+from core.guidelines.verdicts import alerts
 from core.risk.ward import matches
 from core.support import wording
 from core.support.advisor import Present, model_choice, past_estimates, past_patients
@@ -23,6 +23,7 @@ from .respiratory_support_links import open_support, support_link
 from .shell import Page
 
 _MOST_PAST = 40
+_MARKS = {"contraindication": "⊘ {}", "suspicion": "⊘ {}", "disagreement": "≠ Disagrees with the model"}
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class _Line:
     link: str
     contraindicated: bool
     rules: str
-    alert: Alert | None
+    alert: str | None
 
 
 def present(page: Page) -> Present:
@@ -82,12 +83,11 @@ def _lines(page: Page, choices: Choices, rows: pd.DataFrame, past: bool) -> list
     answers, lines = audit_store(page.site).answers.all(), []
     cases = _cases(page.build, tuple(zip(rows["stay"], rows["time"], strict=True)), page)
     for row, case in zip(rows.to_dict("records"), cases, strict=True):
-        ruling, choice = Patient.of(case, answers.get(case.hospitalization_id, ())).ruling, model_choice(row)
-        grave = (alert for alert in alerts(choice, ruling, None) if alert.kind in ("contraindication", "disagreement"))
+        patient, choice = Patient.of(case, answers.get(case.hospitalization_id, ())), model_choice(row)
+        grave = (alert for alert in alerts(choice, patient.ruling, None, patient.suspected) if alert.kind in _MARKS)
+        mark = next((_MARKS[alert.kind].format(alert.title) for alert in grave), None)
         link = support_link(page, row["hospitalization_id"], choices.setting, past)
-        lines.append(
-            _Line(row, link, shown_advice(choice, ruling).withheld, headline(ruling.verdict), next(grave, None))
-        )
+        lines.append(_Line(row, link, patient.shown(choice).withheld, patient.headline, mark))
     return lines
 
 

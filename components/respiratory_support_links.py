@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from core.support.choices import SETTINGS, Setting
+from core.support.choices import Setting
 
 from .access import record
 from .navigation import chosen_time, token_of
@@ -53,7 +53,7 @@ def chosen_patient(page: Page) -> Chosen | None:
     if found := query.get("patient") and _stays_by_token(page.build, page).get(query["patient"]):
         stay, hospitalization_id = found
         record("opened patient", hospitalization_id)
-        setting = next((name for name in SETTINGS if name == query.get("support")), "first")
+        setting: Setting = "after_extubation" if query.get("support") == "after_extubation" else "first"
         time = chosen_time(page) if query.get("at") else page.bedside.dataset.end
         return Chosen(stay, hospitalization_id, setting, query.get("when") == "past", time)
     return None

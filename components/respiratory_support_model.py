@@ -9,13 +9,14 @@ from core.support.store import SupportModel, stored_model
 
 from .access import checked, current_user, record
 from .html import draw, notice
-from .shell import Page, show_progress
+from .shell import Page, explaining, show_progress
 
 
 def model_or_progress(page: Page, choices: Choices) -> SupportModel | None:
     """With no model it starts training one and shows the progress, or else says why it cannot."""
     site, dataset = page.site, page.bedside.dataset
-    job, model = support_job(site, choices), stored_model(site.folder, dataset, choices)
+    with explaining(stop=True):
+        job, model = support_job(site, choices), stored_model(site.folder, dataset, choices)
     status = job.status()
     failed = status is not None and status.state == "failed" and status.goal == dataset.folder.name
     if model is None and not (status and status.active):

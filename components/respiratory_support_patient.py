@@ -51,7 +51,7 @@ def draw_patient(page: Page, view: SupportView, model: SupportModel | None) -> N
         "view": view,
         "row": row,
         "model": model,
-        "barred": [mode for mode in ("NIV", "HFNC") if audit.patient.ruling.ruled_out_by(mode)],
+        "barred": [mode for mode in ("NIV", "HFNC") if audit.patient.shown(mode).withheld],
         "bounds": view.explanation and {g: effect_bounds(row["y1"], row["y0"], row["propensity"], g) for g in GAMMAS},
         "out_of_fold": row.get("fold", FINAL) > FINAL,
         "timezone": page.timezone,

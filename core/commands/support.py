@@ -91,9 +91,9 @@ def support(out: Path | None, retrain: bool, build: str | None, **options: Any) 
         check_out(out, site)
     with show_progress() as on_step:
         dataset = site.build_named(build) if build else site.dataset(on_step)
-        model = stored_model(site.folder, dataset, choices)
+        model = None if retrain else stored_model(site.folder, dataset, choices)
         on_step("Finding the patients", 0, 0)
-        cohort = support_cohort(dataset, choices, model.card.gate if model and not retrain else None)
+        cohort = support_cohort(dataset, choices, model.card.gate if model else None)
         if retrain or (model is None and not cohort.too_few):
             model = trained(site, dataset, choices, on_step, retrain=retrain, cohort=cohort)
         table = _advice_table(site, dataset, choices, model) if out else None
@@ -124,12 +124,11 @@ def trained(
     from ..support.cohort import support_cohort
     from ..support.store import stored_model, train
 
-    earlier = stored_model(site.folder, dataset, choices)
-    if earlier and not retrain:
-        return earlier
+    if not retrain and (model := stored_model(site.folder, dataset, choices)):
+        return model
     with support_job(site, choices).running(on_step, dataset.folder.name) as report:
-        model = stored_model(site.folder, dataset, choices)
-        if model is None or model == earlier:
+        model = None if retrain else stored_model(site.folder, dataset, choices)
+        if model is None:
             model = train(site.folder, dataset, cohort or support_cohort(dataset, choices), report, settings)
         # Scored here, so that a page can list them without waiting for torch.
         past_estimates(dataset, model)
@@ -166,7 +165,6 @@ def _advice_table(site: "Site", dataset: "Dataset", choices: "Choices", model: "
     import pandas as pd
 
     from ..guidelines.patient import patients_at
-    from ..guidelines.verdicts import headline, shown_advice
     from ..support import advisor
     from .audit_patient import audit_store
 
@@ -185,13 +183,12 @@ def _advice_table(site: "Site", dataset: "Dataset", choices: "Choices", model: "
     )
     if model is None:
         table["withheld"] = table["withheld"].fillna("Too few patients to train on")
-    rulings = [patient.ruling for patient in patients_at(dataset, table, audit_store(site).answers)]
-    barred = pd.Series(
-        [shown_advice(*pair).why or None for pair in zip(table["advice"], rulings, strict=True)], dtype="str"
-    )
+    audited = list(patients_at(dataset, table, audit_store(site).answers))
+    shown = (patient.shown(advice) for patient, advice in zip(audited, table["advice"], strict=True))
+    barred = pd.Series([advice.why if advice.withheld else None for advice in shown], dtype="str")
     return table.drop(columns="stay").assign(
         advice=table["advice"].where(barred.isna()),
         withheld=barred.fillna(table["withheld"]),
-        guidelines=[headline(ruling.verdict) for ruling in rulings],
+        guidelines=[patient.headline for patient in audited],
         simulated=dataset.simulated,
     )

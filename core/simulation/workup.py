@@ -81,8 +81,9 @@ class Workup:
         return stack([labs.filter(~(arterial & (hour == drawn[stay]))), *venous])
 
     def problems(self) -> pa.Table:
+        stay, hour = each(only(self.has["pneumothorax"], self.seen))
         code = {"diagnosis_code": "J93.9", "diagnosis_code_format": "ICD10CM", "source_type": "problem_list"}
-        return rows(*each(only(self.has["pneumothorax"], self.seen)), **code)
+        return rows(stay, hour, **code)
 
     def tables(self) -> dict[str, pa.Table]:
         export, patients = self.calendar.export, self.patients

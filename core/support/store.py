@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from ..cohort.dataset import Dataset
 from ..errors import UserError
 from ..jobs import OnStep, quietly
-from ..workspace import atomically, digest, write_text
+from ..workspace import atomically, digest, read_stored, remove_drafts, write_text
 from . import evidence as held_out
 from .choices import Choices
 from .cohort import Flow, Gate, SupportCohort, inputs_of
@@ -31,6 +31,7 @@ FINAL = -1
 """In place of a fold: the model that was trained on everyone."""
 PREDICTED = ("y1", "y1_low", "y1_high", "y0", "y0_low", "y0_high", "effect", "effect_low", "effect_high")
 _KEPT_MODELS = 2
+_RETRAIN = "run `offvent support --retrain`"
 
 
 class Card(BaseModel):
@@ -59,7 +60,7 @@ class SupportModel:
 
     @cached_property
     def evidence(self) -> held_out.Evidence:
-        return held_out.Evidence.model_validate_json((self.folder / "evidence.json").read_bytes())
+        return read_stored(self.folder / "evidence.json", held_out.Evidence, _RETRAIN)
 
     @cached_property
     def out_of_fold(self) -> pd.DataFrame:
@@ -74,7 +75,7 @@ class SupportModel:
 
         if fold not in self._loaded:
             folder = self.folder / _name(fold)
-            propensity = Propensity.model_validate_json((folder / "propensity.json").read_bytes())
+            propensity = read_stored(folder / "propensity.json", Propensity, _RETRAIN)
             self._loaded[fold] = RepFlowCFR.load(folder), propensity
         return self._loaded[fold]
 
@@ -136,8 +137,7 @@ def train(
     study, choices = cohort.study, cohort.choices
     home = site_folder / "support" / model_key(dataset, choices)
     folder = home / str(time.time_ns())
-    for abandoned in home.glob(".draft-*"):
-        shutil.rmtree(abandoned)
+    remove_drafts(home)
     with atomically(folder) as draft:
         draft.mkdir(mode=0o700)
         step = "Testing the model on patients it has not seen"
@@ -186,7 +186,7 @@ def _card(dataset: Dataset, cohort: SupportCohort, evidence: held_out.Evidence) 
 
 def _newest(home: Path) -> SupportModel | None:
     folder = max(home.glob("[!.]*"), default=None)
-    return folder and SupportModel(folder, Card.model_validate_json((folder / "card.json").read_bytes()))
+    return SupportModel(folder, read_stored(folder / "card.json", Card, _RETRAIN)) if folder else None
 
 
 def _version() -> str:

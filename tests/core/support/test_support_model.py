@@ -122,7 +122,9 @@ def test_choices_survive_the_trip_to_a_background_job():
     assert chosen_choices(support.make_context("support", choice_arguments(choices)).params) == choices
 
 
-def test_the_command_uses_the_stored_model_and_withholds_a_contraindicated_mode(site, model, past, tmp_path, monkeypatch):
+def test_the_command_uses_the_stored_model_and_withholds_a_contraindicated_mode(
+    site, model, past, tmp_path, monkeypatch
+):
     all_niv, answers = past[:3].assign(shown="NIV"), Answers(tmp_path / "answers.sqlite")
     first = all_niv.iloc[0]
     answers.add(first["hospitalization_id"], first["time"].to_pydatetime(), {"facial_trauma_or_burns": "yes"}, {}, "me")
@@ -135,4 +137,6 @@ def test_the_command_uses_the_stored_model_and_withholds_a_contraindicated_mode(
     assert table["advice"].fillna("").tolist()[-3:] == ["", "NIV", "NIV"]
     assert table["withheld"].iloc[-3].startswith("NIV is contraindicated")
     truth = pd.read_csv(site.settings.data / "truth" / "support.csv").query("setting == 'may_need_support'")
-    assert set(table.query("when == 'now'").dropna(subset="effect")["hospitalization_id"]) == set(truth["hospitalization_id"])
+    assert set(table.query("when == 'now'").dropna(subset="effect")["hospitalization_id"]) == set(
+        truth["hospitalization_id"]
+    )
