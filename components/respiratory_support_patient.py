@@ -36,8 +36,8 @@ class SupportView:
         """Reasons for a difference are left out of the headline unless the difference is advised on."""
         choice = model_choice(self.row)
         reasons = self.explanation.reasons[:_TOP_REASONS] if self.explanation and choice in ("NIV", "HFNC") else []
-        summary, label = wording.say_why(self.row, self.choices), wording.say_advice(self.row)
-        return ModelAdvice(choice, summary, tuple(map(wording.say_reason, reasons)), label)
+        summary = wording.say_why(self.row, self.choices)
+        return ModelAdvice(choice, summary, tuple(map(wording.say_reason, reasons)))
 
 
 def view_of(page: Page, chosen: Chosen, model: SupportModel | None) -> SupportView | None:
