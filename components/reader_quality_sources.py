@@ -1,4 +1,4 @@
-"""Choosing, adding and removing the labelled files and readers that are compared."""
+"""Choosing, adding and removing the labelled notes and readers that are compared."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,44 +6,77 @@ from pathlib import Path
 import streamlit as st
 
 from core.errors import UserError
+from core.notes.annotation.assessment import Assessment, assess_notes, assess_project
+from core.notes.annotation.picking import Picks
+from core.notes.annotation.projects import Projects
 from core.notes.labelled import MAX_LABELLED_BYTES, LabelledNote
-from core.notes.library import EXAMPLE, Library, model_title
+from core.notes.library import EXAMPLE, Library, model_title, notes_key
 from core.notes.local import DEFAULT_MODEL
 from core.notes.readers import ReaderSettings, destination
+from core.notes.schema import Split
+from core.records.encodings import ENCODINGS
+from core.records.source import uploaded
 from core.site import Site
 from core.workspace import digest, full_path
 
+from .access import current_user, record
 from .html import notice
+from .reader_quality import labelled_notes
 from .shell import explaining, show_progress
 
 JOB = "read-notes"
 _CHOSEN = "labelled-file"
+_SPLITS: tuple[Split, ...] = ("development", "test")
 
 
-def choose_file(library: Library) -> Path:
-    titles = {path: title for title, path in library.files().items()}
+def choose_notes(site: Site, library: Library) -> tuple[Assessment, Path | None, bool | None]:
+    """The chosen notes, their stored file unless they are a project's, and whether they are known to be simulated."""
+    projects, user = Projects(site.folder), current_user()
+    splits = {
+        f"{project.slug} {split}": (project, split)
+        for project in projects.all()
+        for split in _SPLITS
+        if project.split(split)
+    }
+    files = {str(path): title for title, path in library.files().items()}
+    titles = {key: f"{project.origin.name}: {split} notes" for key, (project, split) in splits.items()} | files
     options, earlier = list(titles), st.session_state.get(_CHOSEN)
     index = options.index(earlier) if earlier in options else 0
-    path = st.selectbox("Labelled notes", options, index, titles.__getitem__, key=f"{_CHOSEN}-{earlier}", width=320)
-    if st.session_state.setdefault(_CHOSEN, path) != path:
-        st.session_state[_CHOSEN] = path
+    chosen = st.selectbox("Labelled notes", options, index, titles.__getitem__, key=f"{_CHOSEN}-{earlier}", width=320)
+    if st.session_state.setdefault(_CHOSEN, chosen) != chosen:
+        st.session_state[_CHOSEN] = chosen
         st.rerun()
+    if user.may("notes"):
+        _offer_upload(site, library)
+    held_out, examples = projects.held_out(), Picks(projects).keys(also=site.settings.reader.examples)
+    if chosen in files:
+        return assess_notes(labelled_notes(Path(chosen)), held_out, examples), Path(chosen), None
+    project, split = splits[chosen]
+    person = user.id if user.signed_in else st.session_state.get("annotator")
+    may_yet_label = user.may("annotate") and not user.may("administer")
+    unseen = project.blind_to(person, project.standings(), is_annotator=may_yet_label) if person else set()
+    return assess_project(project, split, held_out, examples, unseen), None, project.origin.simulated
+
+
+def _offer_upload(site: Site, library: Library) -> None:
     with st.popover("Add labelled notes", icon=":material/note_add:", key=_fresh("add-notes")):
         st.caption(
             "JSON lines with `id`, `text` and `labels`, or CSV or Parquet with `id`, `text` and a column for each "
-            "finding, such as `cough_weak`. A copy is kept in the workspace, and nowhere else."
+            "finding, such as `cough_weak`. A copy is kept in the workspace, for all who use this site."
         )
-        _file_form(library, "notes", lambda source: st.session_state.update({_CHOSEN: library.add_file(source)}))
-    return path
+        encoding = st.selectbox("Text encoding", list(ENCODINGS), format_func=ENCODINGS.__getitem__)
+        _file_form(
+            site, "notes", lambda source: st.session_state.update({_CHOSEN: str(library.add_file(source, encoding))})
+        )
 
 
-def add_reader(site: Site, library: Library, path: Path, notes: list[LabelledNote]) -> None:
+def add_reader(site: Site, library: Library, path: Path | None, notes: list[LabelledNote]) -> None:
     with st.popover("Add a reader", icon=":material/add:", key=_fresh("add-reader")):
         on_server, on_machine, from_file = st.tabs(["Model server", "Local model", "Saved answers"])
         configured = site.settings.reader
         with on_server:
             if configured.reader == "endpoint" and configured.url:
-                _offer(site, library, path, notes, configured)
+                _offer(site, library, notes, configured)
             else:
                 st.caption("This site has no model server.")
                 st.page_link("pages/data.py", label="Set one on the Data page", icon=":material/database:")
@@ -51,10 +84,10 @@ def add_reader(site: Site, library: Library, path: Path, notes: list[LabelledNot
             default = (configured.model if configured.reader == "local" else None) or DEFAULT_MODEL
             model = st.text_input("Hugging Face name, or folder", default, width=420)
             st.caption("A model that is not yet on this machine is downloaded: about 8 GB for the default.")
-            _offer(site, library, path, notes, ReaderSettings(reader="local", model=model))
+            _offer(site, library, notes, ReaderSettings(reader="local", model=model))
         with from_file:
             st.caption("The output of `offvent read-notes` on these notes. The reader takes the file's name.")
-            _file_form(library, "answers", lambda source: library.add_answers(source, notes))
+            _file_form(site, "answers", lambda source: library.add_answers(source, notes))
     _offer_removal(library, path, notes)
 
 
@@ -68,43 +101,56 @@ def follow_reading(site: Site, library: Library, notes: list[LabelledNote]) -> N
         notice(status.error, "error", "The last language model could not read these notes.")
 
 
-def _offer(site: Site, library: Library, path: Path, notes: list[LabelledNote], settings: ReaderSettings) -> None:
+def _offer(site: Site, library: Library, notes: list[LabelledNote], settings: ReaderSettings) -> None:
     job = site.job(JOB)
     busy = bool((status := job.status()) and status.active)
+    if examples := Picks(Projects(site.folder)).latest() or settings.examples:
+        taught = st.checkbox("With the saved examples", bool(settings.examples), key=f"examples-{settings.reader}")
+        settings = settings.model_copy(update={"examples": examples if taught else None})
     notice(destination(settings), title=f"{model_title(settings)}.")
     # A click is consent for what was on the screen, so it is lost if the settings or the notes have since changed.
-    if st.button(f"Read {len(notes):,} notes", key=f"read-{digest(settings, path)}", type="primary", disabled=busy):
-        library.start_reading(path, notes, settings, job, site.workspace)
+    key = f"read-{digest(settings, notes_key(notes))}"
+    if st.button(f"Read {len(notes):,} notes", key=key, type="primary", disabled=busy):
+        record("had a model read notes", detail=model_title(settings), repeats=True)
+        library.start_reading(notes, settings, job, site.workspace)
         _close_and_rerun()
 
 
-def _offer_removal(library: Library, path: Path, notes: list[LabelledNote]) -> None:
+def _offer_removal(library: Library, path: Path | None, notes: list[LabelledNote]) -> None:
     answers = library.answers(notes)
-    if path == EXAMPLE and not answers:
+    if path in (None, EXAMPLE) and not answers:
         return
     with st.popover("Remove", icon=":material/delete:", key=_fresh("remove")):
         for title, stored in answers.items():
             if st.button(f"Remove the answers of {title}", key=f"remove-{stored.name}"):
                 stored.unlink(missing_ok=True)
                 _close_and_rerun()
-        if path != EXAMPLE and st.button("Remove the workspace's copy of these notes", key=f"remove-{path.name}"):
+        if (
+            path
+            and path != EXAMPLE
+            and st.button("Remove the workspace's copy of these notes", key=f"remove-{path.name}")
+        ):
             library.remove_file(path, notes)
             _close_and_rerun()
 
 
-def _file_form(library: Library, kind: str, add: Callable[[Path], None]) -> None:
+def _file_form(site: Site, kind: str, add: Callable[[Path], None]) -> None:
     with st.form(_fresh(kind), border=False):
         upload = st.file_uploader(
             f"Upload {kind}", key=_fresh(f"upload-{kind}"), max_upload_size=MAX_LABELLED_BYTES // 10**6
         )
-        typed = st.text_input(f"Or the path of {kind} on this machine", key=_fresh(f"path-{kind}")).strip().strip('"')
+        typed = ""
+        if current_user().may("administer"):
+            typed = (
+                st.text_input(f"Or the path of {kind} on this machine", key=_fresh(f"path-{kind}")).strip().strip('"')
+            )
         if not st.form_submit_button(f"Score these {kind}", type="primary"):
             return
     with explaining():
         if bool(upload) == bool(typed):
             raise UserError("Either upload a file or give a path.")
         if upload:
-            with library.uploaded(upload.name, upload.getvalue()) as source:
+            with uploaded(upload.getvalue(), upload.name, site.folder) as source:
                 add(source)
         else:
             add(full_path(typed))

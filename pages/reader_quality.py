@@ -2,58 +2,63 @@
 
 import streamlit as st
 
+from components.access import current_user
 from components.html import draw, draw_choices, notice
-from components.reader_quality import compared_readers, labelled_notes, show_notes
-from components.reader_quality_sources import add_reader, choose_file, follow_reading
+from components.reader_quality import compared_readers, show_notes
+from components.reader_quality_sources import add_reader, choose_notes, follow_reading
 from components.shell import explaining, open_frame
 from core.notes.library import EXAMPLE, Library
 from core.notes.schema import FINDINGS
-from core.notes.scoring import classes, paper_scores
+from core.notes.scoring import classes, paper_scores, times_documented
 
 site = open_frame("Reader quality")
-library = Library(site.folder / "labelled")
-draw(
-    "header",
-    title="Reader quality",
-    lead="How well each reader finds the 15 findings in labelled respiratory-therapy notes.",
-    simulated=None,
-)
+library, user = Library.of(site.folder), current_user()
+header = st.container()
 controls = st.container(horizontal=True, vertical_alignment="bottom")
 with explaining(stop=True):
     with controls:
-        path = choose_file(library)
-    notes = labelled_notes(path)
-    with controls:
-        add_reader(site, library, path, notes)
+        assessment, path, simulated = choose_notes(site, library)
+        notes = assessment.notes
+        if user.may("administer"):
+            add_reader(site, library, path, notes)
+    with header:
+        lead = "How well each reader finds the 15 findings in labelled respiratory-therapy notes."
+        draw("header", title="Reader quality", lead=lead, simulated=simulated, site=site.name)
     with st.container():
         if path == EXAMPLE:
             notice(
                 "Its notes are model-written and model-labelled, and describe no real patient. Scores on them are no "
-                "clinical validation: add your own labelled notes to see how a reader does at your hospital.",
+                "clinical validation: label some of your own on the Annotate page, or add a labelled file.",
                 "warning",
                 "This is an invented example.",
             )
+        if assessment.remarks:
+            notice(" ".join(assessment.remarks))
         follow_reading(site, library, notes)
-    readers = compared_readers(site, library, path)
+    readers = compared_readers(site, library, assessment)
 
-shared = {"findings": FINDINGS, "readers": readers}
-documented = {name: sum(name in note.labels for note in notes) for name in FINDINGS}
+errors = assessment.has_open_notes
+readable = errors and user.may("notes")
+shared = {"findings": FINDINGS, "readers": readers, "readable": readable}
+labels = [note.labels for note in notes]
 scored = readers[0].card.scored
 choice = draw_choices(
     "reader_scores",
     key="scores",
-    documented=documented,
+    errors=errors,
+    documented={name: times_documented(name, labels) for name in FINDINGS},
     paper={name: paper_scores([name]) for name in FINDINGS},
     paper_mean=paper_scores(scored or FINDINGS),
     paper_count=len(scored or FINDINGS),
     **shared,
 )
-
-st.subheader("Confusion matrices")
-st.caption("Rows are the labels and columns the reader's answers, so errors lie off the diagonal. Click a count.")
-shown = 0
-if len(readers) > 1:
-    shown = st.selectbox("Reader", range(len(readers)), format_func=lambda index: readers[index].title, width=320)
-choice = draw_choices("reader_matrices", key="matrices", index=shown, classes=classes, **shared) or choice
-if choice:
-    show_notes(choice, readers, notes)
+if errors:
+    st.subheader("Confusion matrices")
+    clicking = " Click a count." if readable else ""
+    st.caption(f"Rows are the labels and columns the reader's answers, so errors lie off the diagonal.{clicking}")
+    shown = 0
+    if len(readers) > 1:
+        shown = st.selectbox("Reader", range(len(readers)), format_func=lambda index: readers[index].title, width=320)
+    choice = draw_choices("reader_matrices", key="matrices", index=shown, classes=classes, **shared) or choice
+if choice and readable:
+    show_notes(choice, readers, assessment)

@@ -11,7 +11,7 @@ from ..errors import UserError
 from ..llm import Address, EndpointError, Failure, Question, connect
 from .cache import read_through_cache
 from .evidence import supported_reading
-from .prompts import note_prompts, reader_identity
+from .prompts import Prompt, note_prompts, reader_identity
 from .schema import FINDINGS, OnProgress, Reading
 
 
@@ -38,7 +38,10 @@ class _OpenNote:
 class EndpointReader:
     """Asks one question per category about each note. One failed question fails the note."""
 
-    def __init__(self, url: str | None, model: str | None, concurrency: int, cache_file: Path | None) -> None:
+    def __init__(
+        self, url: str | None, model: str | None, concurrency: int, cache_file: Path | None, examples: Path | None
+    ) -> None:
+        self._prompts = note_prompts(examples)
         self._address = server_address(url)
         self._named_model = model
         self._concurrency = concurrency
@@ -54,14 +57,14 @@ class EndpointReader:
 
     @property
     def identity(self) -> str:
-        return reader_identity("endpoint", self.model)
+        return reader_identity("endpoint", self.model, self._prompts)
 
     def read(self, texts: Sequence[str], on_progress: OnProgress | None = None) -> list[Reading]:
         return read_through_cache(texts, self.identity, self._cache_file, self._read_new, on_progress)
 
     def _read_new(self, texts: list[str]) -> Generator[tuple[str, Reading], None, None]:
         with _as_user_error(), connect(self._address, self.model, self._concurrency) as client:
-            for note, answer in client.ask(_questions(texts)):
+            for note, answer in client.ask(_questions(texts, self._prompts)):
                 if note.failed:
                     continue
                 if isinstance(answer, Failure):
@@ -73,8 +76,8 @@ class EndpointReader:
                     yield note.text, supported_reading(note.claims, note.text)
 
 
-def _questions(texts: list[str]) -> Iterator[tuple[_OpenNote, Question]]:
+def _questions(texts: list[str], prompts: Sequence[Prompt]) -> Iterator[tuple[_OpenNote, Question]]:
     for note in map(_OpenNote, texts):
-        for prompt in note_prompts():
+        for prompt in prompts:
             if not note.failed:
                 yield note, prompt.about(note.text)

@@ -1,12 +1,14 @@
 """Labelled notes as people save them, and a reader's saved answers about them."""
 
+import hashlib
 import json
+import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -14,37 +16,66 @@ from pydantic import TypeAdapter, ValidationError
 from ..errors import UserError
 from ..limits import check_size
 from .files import Fields, json_lines, placed_notes
-from .schema import CATEGORIES, FINDINGS, Reading
+from .schema import CANNOT_TELL, CATEGORIES, FINDINGS, NOT_YET_LABELLED, UNKNOWN, Labels, Reading, Split
 
 MAX_LABELLED_BYTES = 100 * 10**6
 MAX_LABELLED_NOTES = 50_000
 _LONGEST_QUOTED = 40
 _UNDOCUMENTED = {"", "na", "n/a", "nan", "null", "not_documented", "undocumented", "unlabeled", "unlabelled"}
 _SYNONYMS = {"y": "yes", "true": "yes", "1": "yes", "1.0": "yes", "n": "no", "false": "no"}
+_SYNONYMS |= dict.fromkeys(("can't_tell", "can’t_tell"), CANNOT_TELL) | {"not_yet_labeled": NOT_YET_LABELLED}
 # Where a finding can be "no", these might mean that or "not documented", so they are refused.
 _UNTICKED = {"no", "none", "0", "0.0"}
+_SPLITS: dict[str, Split] = {
+    **dict.fromkeys(("development", "dev", "train", "training", "validation", "valid", "val"), "development"),
+    **dict.fromkeys(("test", "testing", "held_out", "holdout"), "test"),
+}
 _UNANSWERED = Reading(status="failed", problem="The reader's file has no line with this note's id.")
 _READING = TypeAdapter(Reading)
 
 
 @dataclass(frozen=True)
 class LabelledNote:
-    """A finding that is not in `labels` is not documented."""
+    """A finding that is not in `labels` is not documented. The note stands for `sample_weight` notes in scores."""
 
     id: str
     text: str
-    labels: Mapping[str, str]
+    labels: Labels
+    split: Split | None = None
+    sample_weight: float = 1.0
+
+    @cached_property
+    def key(self) -> str:
+        return text_key(self.text)
+
+
+def text_key(text: str) -> str:
+    """The same for two copies of a note that differ only in case or white space."""
+    return hashlib.sha256(" ".join(text.casefold().split()).encode()).hexdigest()[:24]
 
 
 def read_labelled_file(path: Path, encoding: str | None = None) -> list[LabelledNote]:
     """Labels are an object under `labels`, or a column for each finding."""
-    placed = placed_notes(path, MAX_LABELLED_BYTES, encoding)
-    if len(placed) > MAX_LABELLED_NOTES:
-        raise UserError(f"{path.name} is over the limit of {MAX_LABELLED_NOTES:,} labelled notes: split it.")
-    notes = [LabelledNote(_id(note), _printable(note["text"]), _note_labels(where, note)) for where, note in placed]
+    notes = [labelled_note(where, note) for where, note in limited_notes(path, encoding)]
     if not any(note.labels for note in notes):
         raise UserError(f"{path.name} holds no labels: add a column for each finding, such as cough_weak.")
     return notes
+
+
+def limited_notes(path: Path, encoding: str | None) -> list[tuple[str, Fields]]:
+    """A file's notes with their places. A table that a project exported loses the apostrophes that guard its text."""
+    placed = placed_notes(path, MAX_LABELLED_BYTES, encoding)
+    if len(placed) > MAX_LABELLED_NOTES:
+        raise UserError(f"{path.name} is over the limit of {MAX_LABELLED_NOTES:,} labelled notes: split it.")
+    for _, note in placed:
+        if isinstance(note.get("history"), str) and "sample_weight" in note:
+            note |= {name: str(note[name]).removeprefix("'") for name in ("id", "text")}
+    return placed
+
+
+def labelled_note(where: str, note: Fields) -> LabelledNote:
+    split = _SPLITS.get(plain(str(note.get("split"))))
+    return LabelledNote(_id(note), printable(note["text"]), _note_labels(where, note), split, _weight(where, note))
 
 
 def read_answers(path: Path, notes: Sequence[LabelledNote]) -> list[Reading]:
@@ -65,34 +96,52 @@ def read_answers(path: Path, notes: Sequence[LabelledNote]) -> list[Reading]:
 
 def _reading(where: str, fields: Fields, note: LabelledNote) -> Reading:
     try:
-        found = _READING.validate_python(fields | {"labels": _labels(where, fields["labels"])})
+        found = _READING.validate_python(fields | {"labels": parse_labels(where, fields["labels"])})
     except ValidationError as error:
         raise UserError.invalid(where, error) from None
+    if any(value in UNKNOWN for value in found.labels.values()):
+        raise UserError(f"{where} holds a person's labels, not a reader's answers: give an output of read-notes.")
     if found.status == "failed":
-        return Reading(status="failed", problem=_printable(found.problem or "No reason was given."))
+        return Reading(status="failed", problem=printable(found.problem or "No reason was given."))
     if not all(0 <= start <= end <= len(note.text) for spans in found.spans.values() for start, end in spans):
         raise UserError(f"{where} has a span outside its note's text: run read-notes on the same file.")
     return found
 
 
 def _id(fields: Fields) -> str:
-    return _printable(str(fields["id"]).strip())
+    return printable(str(fields["id"]).strip())
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """JSON can hold half a character, which no page can show. Offsets do not move."""
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def _note_labels(where: str, note: Fields) -> dict[str, str]:
-    columns = _labels(where, {name: value for name, value in note.items() if _is_meant_as_label(name)})
-    nested = _labels(where, note.get("labels"))
+    columns = parse_labels(where, {name: value for name, value in note.items() if _is_meant_as_label(name)})
+    nested = parse_labels(where, note.get("labels"))
     if clash := next((name for name in columns if nested.get(name, columns[name]) != columns[name]), None):
         raise UserError(f"{where} gives {clash} two different values: keep one.")
-    return nested | columns
+    labels = nested | columns
+    if isinstance(unsure := note.get(CANNOT_TELL), list):
+        labels = parse_labels(where, dict.fromkeys(map(str, unsure), CANNOT_TELL)) | labels
+    if not labels and plain(str(note.get("status"))) == NOT_YET_LABELLED:
+        return dict.fromkeys(FINDINGS, NOT_YET_LABELLED)
+    return labels
 
 
-def _labels(where: str, given: object) -> dict[str, str]:
+def _weight(where: str, note: Fields) -> float:
+    written = note.get("sample_weight")
+    try:
+        weight = 1.0 if written in (None, "") else float(str(written).replace(",", "."))
+    except ValueError:
+        weight = math.nan
+    if not 0 < weight < math.inf:
+        raise UserError(f"{where}: sample_weight must be a number above 0, or empty.")
+    return weight
+
+
+def parse_labels(where: str, given: object) -> dict[str, str]:
     try:
         given = json.loads(given) if isinstance(given, str) and given.strip() else given
     except (ValueError, RecursionError):
@@ -101,8 +150,8 @@ def _labels(where: str, given: object) -> dict[str, str]:
         raise UserError(f"{where}: labels must be a JSON object, or else give each finding a column of its own.")
     labels: dict[str, str] = {}
     for written, cell in given.items():
-        if (name := _finding_names().get(_plain(written))) is None:
-            [nearest] = get_close_matches(_plain(written), FINDINGS, n=1, cutoff=0)
+        if (name := finding_names().get(plain(written))) is None:
+            [nearest] = get_close_matches(plain(written), FINDINGS, n=1, cutoff=0)
             raise UserError(f"{where}: {_quoted(written)} is not a finding. Rename it ({nearest}?) or remove it.")
         if (value := _value(where, name, cell)) and labels.setdefault(name, value) != value:
             raise UserError(f"{where} gives {name} two different values: keep one.")
@@ -110,9 +159,9 @@ def _labels(where: str, given: object) -> dict[str, str]:
 
 
 def _value(where: str, name: str, cell: object) -> str | None:
-    allowed, word = FINDINGS[name].values, "" if cell is None else _plain(str(cell))
+    allowed, word = FINDINGS[name].values, "" if cell is None else plain(str(cell))
     word = _SYNONYMS.get(word, word).replace("nonpath", "non_path")
-    if word in allowed:
+    if word in allowed or word in UNKNOWN:
         return word
     if word in _UNDOCUMENTED or (allowed == ("yes",) and word in _UNTICKED):
         return None
@@ -123,20 +172,20 @@ def _value(where: str, name: str, cell: object) -> str | None:
 
 
 @lru_cache(maxsize=1)
-def _finding_names() -> dict[str, str]:
+def finding_names() -> dict[str, str]:
     """A finding may go by its name or its title on the page."""
-    return {name: name for name in FINDINGS} | {_plain(finding.title): name for name, finding in FINDINGS.items()}
+    return {name: name for name in FINDINGS} | {plain(finding.title): name for name, finding in FINDINGS.items()}
 
 
 @lru_cache(maxsize=1024)
 def _is_meant_as_label(column: str) -> bool:
     """Other columns, such as a date, are ignored. A mistyped finding must not be."""
-    name = _plain(column)
+    name = plain(column)
     by_category = name.startswith(tuple(f"{category}_" for category in CATEGORIES))
-    return by_category or bool(get_close_matches(name, _finding_names(), cutoff=0.8))
+    return by_category or bool(get_close_matches(name, finding_names(), cutoff=0.8))
 
 
-def _plain(word: str) -> str:
+def plain(word: str) -> str:
     return re.sub(r"[\s_-]+", "_", word.lower()).strip("_").removeprefix("labels.").replace("colour", "color")
 
 

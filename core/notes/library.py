@@ -2,11 +2,9 @@
 
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ..jobs import Job
 from ..resources import ASSETS
@@ -14,7 +12,7 @@ from ..workspace import Workspace, digest
 from .files import write_json_lines, write_readings
 from .labelled import LabelledNote, read_answers, read_labelled_file
 from .local import DEFAULT_MODEL
-from .prompts import reader_identity
+from .prompts import note_prompts, reader_identity
 from .readers import ReaderSettings
 
 EXAMPLE = ASSETS / "notes" / "example.jsonl"
@@ -30,27 +28,31 @@ class Library:
 
     folder: Path
 
+    @classmethod
+    def of(cls, site_folder: Path) -> "Library":
+        return cls(site_folder / "labelled")
+
     def files(self) -> dict[str, Path]:
         """By title, the newest first and the bundled example last."""
         return _titled(_stored(self.folder / "files")[::-1], taken=["Example"]) | {"Example": EXAMPLE}
 
-    def add_file(self, source: Path) -> Path:
+    def add_file(self, source: Path, encoding: str | None = None) -> Path:
         """Keep a copy. It replaces an earlier file only if that has the same name and the same notes."""
-        notes = read_labelled_file(source)
-        path = self.folder / "files" / _file_name(source.name, digest(source.name) + _key(notes))
+        notes = read_labelled_file(source, encoding)
+        path = self.folder / "files" / _file_name(source.name, digest(source.name) + notes_key(notes))
         write_json_lines(path, map(asdict, notes))
         return path
 
     def remove_file(self, path: Path, notes: Sequence[LabelledNote]) -> None:
         """The answers go too, unless another file holds the same notes."""
         (self.folder / "files" / path.name).unlink(missing_ok=True)
-        key = _key(notes)
-        shared = any(self.folder.glob(f"files/*{key}.jsonl")) or key == _key(read_labelled_file(EXAMPLE))
+        key = notes_key(notes)
+        shared = any(self.folder.glob(f"files/*{key}.jsonl")) or key == notes_key(read_labelled_file(EXAMPLE))
         if not shared and self.answers_folder(notes).exists():
             shutil.rmtree(self.answers_folder(notes))
 
     def answers_folder(self, notes: Sequence[LabelledNote]) -> Path:
-        return self.folder / "answers" / _key(notes)
+        return self.folder / "answers" / notes_key(notes)
 
     def answers(self, notes: Sequence[LabelledNote]) -> dict[str, Path]:
         """By the reader's title, the oldest first."""
@@ -63,10 +65,14 @@ class Library:
         write_readings(path, (note.id for note in notes), readings)
 
     def start_reading(
-        self, path: Path, notes: Sequence[LabelledNote], settings: ReaderSettings, job: Job, workspace: Workspace
+        self, notes: Sequence[LabelledNote], settings: ReaderSettings, job: Job, workspace: Workspace
     ) -> None:
-        """Have a language model read a stored file in the background. The job's goal is the file of its answers."""
-        identity = reader_identity(settings.reader, f"{settings.model} at {settings.url}")
+        """Have a language model read the notes in the background. The job's goal is the file of its answers."""
+        identity = reader_identity(
+            settings.reader, f"{settings.model} at {settings.url}", note_prompts(settings.examples)
+        )
+        path = self.answers_folder(notes) / "notes.jsonl"
+        write_json_lines(path, ({"id": note.id, "text": note.text} for note in notes))
         out = self.answers_folder(notes) / _file_name(model_title(settings), digest(identity))
         options = settings.model_dump(exclude_none=True) | {
             "out": out,
@@ -75,27 +81,19 @@ class Library:
         }
         job.start(["read-notes", str(path), *(f"--{name}={value}" for name, value in options.items())], str(out))
 
-    @contextmanager
-    def uploaded(self, name: str, content: bytes) -> Iterator[Path]:
-        """An upload as a file, for a moment. It never touches the machine's shared temporary folder."""
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".upload-", dir=self.folder) as folder:
-            path = Path(folder) / _safe(name)
-            path.write_bytes(content)
-            yield path
-
 
 def model_title(settings: ReaderSettings) -> str:
     model = settings.model or (DEFAULT_MODEL if settings.reader == "local" else "Model")
-    return f"{Path(model).name} ({'local' if settings.reader == 'local' else 'server'})"
+    place = "local" if settings.reader == "local" else "server"
+    return f"{Path(model).name} ({place}{' with examples' if settings.examples else ''})"
 
 
-def _key(notes: Sequence[LabelledNote]) -> str:
+def notes_key(notes: Sequence[LabelledNote]) -> str:
     return digest([(note.id, note.text) for note in notes])
 
 
 def _safe(name: str) -> str:
-    """Fit for a file's name and a widget's label. The end is kept, since it holds the extension."""
+    """Fit for a file's name and a widget's label."""
     return re.sub(r"[^\w .()-]+", "-", name)[-_LONGEST_NAME:].strip(". ") or "Unnamed"
 
 

@@ -22,13 +22,14 @@ _TOKENS_PER_FINDING = MAX_QUOTE_TOKENS + 30
 class LocalReader:
     """Puts the endpoint reader's questions to a transformers model, which can write nothing but a valid reply."""
 
-    def __init__(self, model: str | None, cache_file: Path | None) -> None:
+    def __init__(self, model: str | None, cache_file: Path | None, examples: Path | None) -> None:
+        self._prompts = note_prompts(examples)
         self.model = model or DEFAULT_MODEL
         self._cache_file = cache_file
 
     @property
     def identity(self) -> str:
-        return reader_identity("local", self.model)
+        return reader_identity("local", self.model, self._prompts)
 
     def read(self, texts: Sequence[str], on_progress: OnProgress | None = None) -> list[Reading]:
         return read_through_cache(texts, self.identity, self._cache_file, self._read_new, on_progress)
@@ -43,7 +44,7 @@ class LocalReader:
         model = self._loaded
         overhead = max(
             sum(map(len, model.frame(prompt.instructions))) + _TOKENS_PER_FINDING * len(prompt.findings)
-            for prompt in note_prompts()
+            for prompt in self._prompts
         )
         batch: dict[str, list[int]] = {}
         # Notes of a like length waste little on padding. With the longest first, memory runs out at once or never.
@@ -63,7 +64,7 @@ class LocalReader:
     def _read_batch(self, batch: dict[str, list[int]]) -> list[tuple[str, Reading]]:
         grammars = [ReplyGrammar(text, self._loaded.encode) for text in batch]
         claims: dict[str, dict[str, Any]] = {text: {} for text in batch}
-        for prompt in note_prompts():
+        for prompt in self._prompts:
             writers = [grammar.write(prompt.findings) for grammar in grammars]
             answers = self._loaded.answer(prompt.instructions, list(batch.values()), writers)
             for text, answer in zip(batch, answers, strict=True):

@@ -3,12 +3,15 @@
 import hashlib
 import json
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from ..llm import Question, as_data, object_schema
 from ..resources import PROMPTS
+from .examples import read_examples
 from .schema import CATEGORIES, FINDINGS
 
 # Raise this when a change to the code, rather than to a prompt, can change a reading.
@@ -29,16 +32,27 @@ class Prompt:
         return Question(self.instructions, as_data("note", text), self.schema, max_tokens)
 
 
-@cache
-def note_prompts() -> tuple[Prompt, ...]:
-    return tuple(_load(category) for category in CATEGORIES)
+def note_prompts(examples: Path | None = None) -> tuple[Prompt, ...]:
+    """A site's own `examples` follow the invented ones, each in the prompts of the categories that it can teach."""
+    added = read_examples(examples) if examples else []
+    prompts = []
+    for category in CATEGORIES:
+        prompt = _load(category)
+        shown = [
+            _show_example({"note": example.text, **example.claims(category)}, prompt.findings)
+            for example in added
+            if category in example.categories
+        ]
+        prompts.append(replace(prompt, instructions="\n\n".join([prompt.instructions, *shown])))
+    return tuple(prompts)
 
 
-def reader_identity(kind: str, model: str) -> str:
-    content = json.dumps([_METHOD_VERSION, [prompt.instructions for prompt in note_prompts()]])
+def reader_identity(kind: str, model: str, prompts: Sequence[Prompt]) -> str:
+    content = json.dumps([_METHOD_VERSION, [prompt.instructions for prompt in prompts]])
     return f"{kind}:{model}:{hashlib.sha256(content.encode()).hexdigest()[:12]}"
 
 
+@cache
 def _load(category: str) -> Prompt:
     folder = PROMPTS / "notes"
     parts = tomllib.loads((folder / f"{category}.toml").read_text(encoding="utf-8"))

@@ -23,6 +23,7 @@ class ReaderSettings(BaseModel):
     model: str | None = None
     concurrency: int = Field(default=8, ge=1, le=256)
     vocabulary: Path | None = None
+    examples: Path | None = None
 
     @field_validator("url", "model")
     @classmethod
@@ -44,9 +45,9 @@ def open_reader(settings: ReaderSettings, cache_file: Path | None = None) -> Rea
     named has to ask the server. Store the result of `with_model_named` and it never will.
     """
     if settings.reader == "endpoint":
-        return EndpointReader(settings.url, settings.model, settings.concurrency, cache_file)
+        return EndpointReader(settings.url, settings.model, settings.concurrency, cache_file, settings.examples)
     if settings.reader == "local":
-        return LocalReader(settings.model, cache_file)
+        return LocalReader(settings.model, cache_file, settings.examples)
     from .rules import RuleReader
 
     return RuleReader(settings.vocabulary)
@@ -62,7 +63,7 @@ def with_model_named(settings: ReaderSettings) -> ReaderSettings:
 
 def check_connection(settings: ReaderSettings) -> str:
     """Have the reader read an invented note. Returns one line on success, and raises `UserError` otherwise."""
-    settings = with_model_named(settings)
+    settings = with_model_named(settings).model_copy(update={"examples": None})
     name = settings.model if settings.reader != "rules" else "The rule reader"
     [reading] = open_reader(settings).read([_TEST_NOTE])
     if reading.status == "failed":

@@ -1,10 +1,12 @@
 """The 15 findings of Chaiken et al., and what every reader returns for a note."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 Span = tuple[int, int]
+Labels = Mapping[str, str]
+Split = Literal["development", "test"]
 OnProgress = Callable[[int, int], None]
 """Called with the number of notes done and the number in all."""
 
@@ -50,6 +52,11 @@ FINDINGS = {
     ),
 }
 CATEGORIES = tuple(dict.fromkeys(finding.category for finding in FINDINGS.values()))
+
+CANNOT_TELL = "cannot_tell"
+NOT_YET_LABELLED = "not_yet_labelled"
+UNKNOWN = (CANNOT_TELL, NOT_YET_LABELLED)
+"""What a person's label can be in place of a value. Neither says that the finding is not documented."""
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,27 @@ Each finding is a classification in which "not documented" is a class. Recall, p
 over the classes that the labels or the reader use, with 0 for one that is undefined: scikit-learn's macro average.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
-from ..metrics.bootstrap import MIN_PER_CLASS, SAMPLES, Statistic, Weights, as_estimate, resample, tally
+from ..metrics.bootstrap import (
+    MIN_PER_CLASS,
+    SAMPLES,
+    Statistic,
+    Weights,
+    as_estimate,
+    ratio,
+    resample,
+    tally,
+    unweighted,
+)
 from ..metrics.inputs import Floats, Indices
 from ..resources import asset_table
-from .schema import FINDINGS, Reading
+from .schema import FINDINGS, UNKNOWN, Labels, Reading
 
-Labels = Mapping[str, str]
 Cell = tuple[str | None, str | None]
 """A label and a reader's answer. None is "not documented"."""
 
@@ -64,37 +73,65 @@ class Scorecard:
     def weakest(self) -> str:
         return min(self.scored.items(), key=lambda item: item[1].f1.value)[0]
 
+    def without(self, sealed: Collection[int]) -> "Scorecard":
+        """The same scores, with those notes in no cell."""
+        findings = {
+            name: replace(
+                found, cells={cell: [at for at in notes if at not in sealed] for cell, notes in found.cells.items()}
+            )
+            for name, found in self.findings.items()
+        }
+        return replace(self, findings=findings)
+
 
 def classes(finding: str) -> tuple[str | None, ...]:
     return (*FINDINGS[finding].values, None)
 
 
+def is_labelled(labels: Labels) -> bool:
+    return any(labels.get(name) not in UNKNOWN for name in FINDINGS)
+
+
+def times_documented(finding: str, labels: Sequence[Labels]) -> int:
+    return sum(given.get(finding) not in (None, *UNKNOWN) for given in labels)
+
+
 def score_reader(
-    labels: Sequence[Labels], readings: Sequence[Reading], *, min_documented: int = MIN_PER_CLASS, seed: int = 0
+    labels: Sequence[Labels],
+    readings: Sequence[Reading],
+    *,
+    weights: Sequence[float] | None = None,
+    min_documented: int = MIN_PER_CLASS,
+    seed: int = 0,
 ) -> Scorecard:
-    """Failed notes are left out. A finding that under `min_documented` of the rest document has no scores."""
-    failed = [position for position, reading in enumerate(readings) if reading.status == "failed"]
-    read = [
-        (position, given, reading.labels)
-        for position, (given, reading) in enumerate(zip(labels, readings, strict=True))
-        if reading.status == "ok"
-    ]
+    """Failed notes are left out, and so is each label that is "cannot tell" or "not yet labelled".
+
+    A finding that under `min_documented` of the rest document has no scores. With `weights`, the number of notes that
+    each stands for, the scores are those of the notes that the sample was drawn from.
+    """
+    notes = [note for note in enumerate(zip(labels, readings, strict=True)) if is_labelled(note[1][0])]
+    failed = [position for position, (_, reading) in notes if reading.status == "failed"]
+    read = [(position, given, reading.labels) for position, (given, reading) in notes if reading.status == "ok"]
+    stands_for = np.ones(len(labels)) if weights is None else np.asarray(weights, dtype=float)
     # A fixed order, so that the order of a file's lines changes no interval.
-    read.sort(key=lambda note: (sorted(note[1].items()), sorted(note[2].items())))
+    read.sort(key=lambda note: (sorted(note[1].items()), sorted(note[2].items()), stands_for[note[0]]))
     cells: dict[str, dict[Cell, list[int]]] = {}
-    statistics: dict[str, Statistic] = {}
+    enough: dict[str, Indices] = {}
     for name in FINDINGS:
         codes = {cell: code for code, cell in enumerate(product(classes(name), classes(name)))}
-        cell_of_note = np.array([codes[given.get(name), found.get(name)] for _, given, found in read], dtype=np.intp)
+        cell_of_note = np.array(
+            [
+                len(codes) if given.get(name) in UNKNOWN else codes[given.get(name), found.get(name)]
+                for _, given, found in read
+            ],
+            dtype=np.intp,
+        )
         cells[name] = {
             cell: sorted(read[note][0] for note in np.flatnonzero(cell_of_note == code)) for cell, code in codes.items()
         }
-        if sum(name in given for _, given, _ in read) >= max(min_documented, 1):
-            statistics[name] = _macro_averages(cell_of_note, len(classes(name)))
-    scores, mean = {}, None
-    if statistics:
-        *by_finding, mean = _with_intervals(list(statistics.values()), len(read), seed)
-        scores = dict(zip(statistics, by_finding, strict=True))
+        if times_documented(name, [given for _, given, _ in read]) >= max(min_documented, 1):
+            enough[name] = cell_of_note
+    scores, mean = _with_intervals(enough, stands_for[[at for at, *_ in read]], seed) if enough else ({}, None)
     return Scorecard({name: FindingResult(cells[name], scores.get(name)) for name in FINDINGS}, mean, len(read), failed)
 
 
@@ -104,30 +141,55 @@ def paper_scores(findings: Collection[str]) -> Scores:
     return Scores(*(Score(float(mean)) for mean in np.mean([table[name] for name in findings], axis=0)))
 
 
-def _macro_averages(cell_of_note: Indices, size: int) -> Statistic:
-    count = tally(cell_of_note, size * size)
+def _confusion(cell_of_note: Indices, size: int, stands_for: Floats) -> Statistic:
+    """Labels by answers by samples. The cell after the matrix's last holds the notes that are left out."""
+    count, relative = tally(cell_of_note, size * size + 1), (stands_for / stands_for.max()).astype(np.float32)[:, None]
+    return lambda draws: count(draws * relative)[:-1].reshape(size, size, -1)
 
-    def statistic(weights: Weights) -> Floats:
-        confusion = count(weights).reshape(size, size, -1)
-        right, labelled, answered = confusion.diagonal().T, confusion.sum(axis=1), confusion.sum(axis=0)
-        totals = np.stack([labelled, answered, (labelled + answered) / 2])
-        shares = np.divide(right, totals, out=np.zeros_like(totals), where=totals > 0)
-        return shares.sum(axis=1) / (labelled + answered > 0).sum(axis=0)
+
+def _macro_averages(confusion: Floats) -> Floats:
+    right, labelled, answered = confusion.diagonal().T, confusion.sum(axis=1), confusion.sum(axis=0)
+    totals = np.stack([labelled, answered, (labelled + answered) / 2])
+    shares = np.divide(right, totals, out=np.zeros_like(totals), where=totals > 0)
+    return ratio(shares.sum(axis=1), (labelled + answered > 0).sum(axis=0))
+
+
+def _with_unseen_errors(confusion: Statistic, stands_for: Floats, seed: int) -> Statistic:
+    """The macro averages, with half a wrong note on average added for each answer, as in Jeffreys's interval.
+
+    Enrichment draws few notes in which a reader missed a rare finding, and each weighs much. A sample often has none,
+    and resampling it would then claim that the reader misses nothing.
+    """
+    seen = confusion(unweighted(len(stands_for)))[..., 0]
+    squares = confusion((stands_for / stands_for.max()).astype(np.float32)[:, None])[..., 0].sum(axis=0)
+    typical_weight = np.nan_to_num(ratio(squares, seen.sum(axis=0)))
+    used = (seen + seen.T).any(axis=0)
+    notes = np.outer(used, used) * (1 - np.eye(len(used))) / (2 * max(used.sum() - 1, 1))
+    rng = np.random.default_rng(seed)
+
+    def statistic(draws: Weights) -> Floats:
+        unseen = rng.gamma(notes[..., None], size=(*notes.shape, draws.shape[1]))
+        return _macro_averages(confusion(draws) + unseen * typical_weight[:, None])
 
     return statistic
 
 
-def _with_intervals(statistics: list[Statistic], n: int, seed: int) -> list[Scores]:
-    """Each statistic's scores and then their mean, all from the same samples."""
+def _with_intervals(cells: dict[str, Indices], stands_for: Floats, seed: int) -> tuple[dict[str, Scores], Scores]:
+    """Each finding's scores and their mean, all from the same samples."""
+    n = len(stands_for)
+    confusions = [_confusion(cell_of_note, len(classes(name)), stands_for) for name, cell_of_note in cells.items()]
 
-    def with_mean(weights: Weights) -> Floats:
-        values = np.stack([statistic(weights) for statistic in statistics])
+    def with_mean(draws: Weights) -> Floats:
+        values = np.stack([_macro_averages(confusion(draws)) for confusion in confusions])
         return np.concatenate([values, values.mean(axis=0, keepdims=True)])
 
-    return [
-        Scores(*(_score(limits, n) for limits in row))
-        for row in resample(with_mean, n, SAMPLES, seed).transpose(1, 2, 0)
-    ]
+    found = resample(with_mean, n, SAMPLES, seed)
+    if np.ptp(stands_for):
+        for at, confusion in enumerate(confusions):
+            cautious = resample(_with_unseen_errors(confusion, stands_for, seed), n, SAMPLES, seed)
+            found[1, at] = np.minimum(found[1, at], cautious[1])
+    *by_finding, mean = (Scores(*(_score(limits, n) for limits in row)) for row in found.transpose(1, 2, 0))
+    return dict(zip(cells, by_finding, strict=True)), mean
 
 
 def _score(value_and_limits: Floats, n: int) -> Score:

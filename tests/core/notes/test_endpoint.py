@@ -91,8 +91,8 @@ def test_another_model_or_prompt_misses_the_cache(tmp_path, monkeypatch):
         return len(server.requests)
 
     assert [requests_made(), requests_made(concurrency=2), requests_made(model="other")] == [5, 0, 5]
-    edited = [replace(prompt, instructions=prompt.instructions + "!") for prompt in prompts.note_prompts()]
-    monkeypatch.setattr(prompts, "note_prompts", lambda: edited)
+    load = prompts._load
+    monkeypatch.setattr(prompts, "_load", lambda name: replace(load(name), instructions=load(name).instructions + "!"))
     assert requests_made() == 5
 
 

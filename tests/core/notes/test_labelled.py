@@ -86,16 +86,9 @@ def test_corrected_labels_keep_their_readers_and_removal_leaves_nothing(tmp_path
     library.add_file(tmp_path / "ward.jsonl")
     library.add_answers(tmp_path / "Rules.jsonl", NOTES)
     write_json_lines(tmp_path / "ward.jsonl", [LINES[0], LINES[1] | {"labels": {}}])
-    with library.uploaded("ward.jsonl", (tmp_path / "ward.jsonl").read_bytes()) as upload:
-        stored = library.add_file(upload)
+    stored = library.add_file(tmp_path / "ward.jsonl")
     corrected = read_labelled_file(stored)
     assert (list(library.files()), corrected[1].labels) == (["ward.jsonl", "Example"], {})
     assert read_answers(library.answers(corrected)["Rules (2)"], corrected) == [WEAK, Reading()]
     library.remove_file(stored, corrected)
     assert not [path for path in library.folder.rglob("*") if path.is_file()]
-
-
-def test_an_uploads_name_cannot_lead_out_of_the_library(tmp_path):
-    with Library(tmp_path / "library").uploaded("../../![x](y).csv", b"") as upload:
-        assert upload.resolve().parent.parent == tmp_path / "library"
-        assert upload.suffix == ".csv"

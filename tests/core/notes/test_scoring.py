@@ -67,3 +67,15 @@ def test_too_few_labels_give_no_score(reading):
 def test_the_papers_figures_average_to_its_own():
     assert paper_scores(FINDINGS).f1.value == pytest.approx(0.86, abs=0.005)
     assert paper_scores(["cough_spontaneous"]).recall == Score(0.888)
+
+
+def test_weighted_scores_equal_scikit_learn_without_the_labels_that_are_unknown():
+    labels, readings = noisy(120, seed=2)
+    for given in labels[:20]:
+        given["cuff_leak"] = "cannot_tell"
+    labels[20:30] = [dict.fromkeys(FINDINGS, "not_yet_labelled")] * 10
+    weights = np.random.default_rng(0).uniform(1, 50, 120)
+    card = score_reader(labels, readings, weights=weights)
+    expected = f1_score(*columns("cuff_leak", labels[30:], readings[30:]), average="macro", sample_weight=weights[30:])
+    assert (card.n, card.scored["cuff_leak"].f1.value) == (110, pytest.approx(expected))
+    assert min(card.findings["cuff_leak"].wrong) >= 30

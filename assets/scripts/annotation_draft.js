@@ -1,0 +1,102 @@
+// One note's labels while they are edited. Spans count characters, as Python does, and not UTF-16 units.
+const CANNOT_TELL = "cannot_tell";
+
+// `implied` are the labels that only follow from others, `open` the findings that an adjudicator has yet to decide,
+// and `active` the finding that a selection would be the evidence of.
+function newDraft(sheet, own) {
+  const draft = { labels: {}, spans: {}, flagged: false, comment: "", prefill: null, implied: [], open: [], active: null };
+  const take = ({ labels, spans }) => Object.assign(draft, structuredClone({ labels, spans }));
+  const [settled] = annotations(sheet, "adjudicator").sort((a, b) => b.at - a.at);
+  const said = annotations(sheet);
+  const resumed = own && own.status !== "cleared";
+  if (resumed) Object.assign(draft, { flagged: own.flagged, comment: own.comment, prefill: own.prefill });
+  if (resumed && (own.status === "labelled" || !sheet.others)) take(own);
+  else if (settled) take(settled);
+  else if (sheet.prefill) take(sheet.prefill).prefill = { reader: sheet.prefill.reader, labels: sheet.prefill.labels };
+  else {
+    draft.open = disputes(sheet);
+    for (const [name, value] of Object.entries(said[0]?.labels ?? {})) {
+      if (draft.open.includes(name)) continue;
+      draft.labels[name] = value;
+      for (const span of said.flatMap((save) => save.spans[name] ?? [])) attach(draft, name, span);
+    }
+  }
+  return draft;
+}
+
+function annotations(sheet, role = "annotator") {
+  return (sheet.others ?? []).filter((save) => save.role === role && save.status === "labelled");
+}
+
+function disputes(sheet) {
+  const said = annotations(sheet);
+  const named = new Set(said.flatMap((save) => Object.keys(save.labels)));
+  return [...named].filter((name) => said.some((save) => save.labels[name] !== said[0].labels[name]));
+}
+
+function contentOf({ labels, spans, flagged, comment }) {
+  return JSON.stringify([Object.entries(labels).sort(), Object.entries(spans).sort(), flagged, comment]);
+}
+
+function isBroken(rule, labels) {
+  return labels[rule.finding] === rule.value && !rule.allowed.includes(labels[rule.other] ?? null);
+}
+
+function isRequired(draft, name, rules) {
+  return rules.some((rule) => rule.other === name && isBroken(rule, { ...draft.labels, [name]: null }));
+}
+
+// The newest label wins: what it implies is set, and what it contradicts is cleared. Returns the cleared findings.
+function setLabel(draft, name, value, rules) {
+  const cleared = [];
+  const put = (finding, level) => {
+    if (draft.labels[finding] !== level) delete draft.spans[finding];
+    if (level) draft.labels[finding] = level;
+    else delete draft.labels[finding];
+    draft.implied = draft.implied.filter((other) => other !== finding);
+    draft.open = draft.open.filter((other) => other !== finding);
+  };
+  put(name, value);
+  for (const rule of rules) {
+    if (rule.finding === name && isBroken(rule, draft.labels)) {
+      if (draft.labels[rule.other]) cleared.push(rule.other);
+      put(rule.other, rule.allowed[0]);
+      if (rule.allowed[0]) draft.implied.push(rule.other);
+    } else if (rule.other === name && isBroken(rule, draft.labels)) {
+      cleared.push(rule.finding);
+      put(rule.finding, null);
+    }
+  }
+  for (const other of draft.implied) if (!isRequired(draft, other, rules)) put(other, null);
+  return cleared;
+}
+
+// A dispute is over once decisions on other findings leave no more than one of the annotators' answers possible.
+function settle(draft, sheet, rules) {
+  for (const name of draft.open) {
+    const decided = (rule) => [rule.finding, rule.other].every((other) => other === name || !draft.open.includes(other));
+    const fits = (value) => !rules.some((rule) => decided(rule) && isBroken(rule, { ...draft.labels, [name]: value }));
+    const possible = [...new Set(annotations(sheet).map((save) => save.labels[name] ?? null))].filter(fits);
+    if (possible.length < 2 && fits(possible[0] ?? null)) setLabel(draft, name, possible[0] ?? null, rules);
+  }
+}
+
+function attach(draft, name, [start, end]) {
+  const others = (draft.spans[name] ?? []).filter((span) => span[1] <= start || span[0] >= end);
+  draft.spans[name] = [...others, [start, end]].sort((a, b) => a[0] - b[0]);
+}
+
+// From UTF-16 offsets, without the white space at either end. Null if nothing else is left.
+function spanOf(text, start, end) {
+  const picked = text.slice(start, end);
+  const before = [...text.slice(0, start + picked.length - picked.trimStart().length)].length;
+  return picked.trim() ? [before, before + [...picked.trim()].length] : null;
+}
+
+// Each place where a word starts with what was typed, taken to the end of the last word.
+function matchesOf(text, typed) {
+  const words = typed.trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+");
+  if (!words) return [];
+  const found = text.matchAll(new RegExp(`(?<![\\p{L}\\p{N}])${words}[\\p{L}\\p{N}]*`, "giu"));
+  return [...found].map((match) => spanOf(text, match.index, match.index + match[0].length));
+}

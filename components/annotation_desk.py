@@ -1,0 +1,68 @@
+"""The keyboard desk, at which annotators label and adjudicators decide, and who is sitting at it."""
+
+from dataclasses import asdict
+from functools import cache
+
+import streamlit as st
+
+from core.notes.annotation.desk import Advice, Desk, advise
+from core.notes.annotation.guide import RULES, guide
+from core.notes.annotation.projects import Project, Projects
+from core.notes.annotation.saves import MAX_COMMENT_CHARACTERS, MAX_NAME_CHARACTERS
+from core.notes.library import Library
+from core.notes.schema import FINDINGS, Reading, Split
+from core.resources import ASSETS
+from core.site import Site
+from core.templates import render
+
+from .access import current_user, record
+from .html import draw, scripted
+from .reader_quality import readings_of
+
+_SCRIPTS = ("outbox", "draft", "session", "view", "keys")
+_NAME = "annotator-name"
+
+
+def person_at(project: Project | None) -> str | None:
+    """The signed-in user, or else the name that this tab gives."""
+    user = current_user()
+    if user.signed_in:
+        draw("annotator_name", name=user.id, longest=None)
+        return user.id
+    typed = (st.session_state.get(_NAME) or {}).get("name") or ""
+    name = project.known_as(typed) if project else typed
+    html = render("annotator_name", name=name, longest=MAX_NAME_CHARACTERS)
+    # After a restart of the server, the tab's name is known only once its component has been drawn.
+    if (scripted("annotator_name", {"html": html}, _NAME, on_name_change=lambda: None).name or "") != typed:
+        st.rerun()
+    st.session_state["annotator"] = name
+    return name or None
+
+
+def readers_of(site: Site, project: Project) -> dict[str, list[Reading]]:
+    """Each reader's answers about the development notes."""
+    return readings_of(site, Library.of(site.folder), project.split("development"))
+
+
+def advice_on(site: Site, project: Project) -> dict[str, Advice]:
+    return advise(project.split("development"), readers_of(site, project), Projects(site.folder).held_out())
+
+
+def draw_desk(site: Site, project: Project, person: str, split: Split | None) -> None:
+    """It reruns the whole page and not a fragment, which a restarted server would not know."""
+    desk = Desk(project, person, advice_on(site, project), split)
+    record("read notes", detail=f"project {project.slug}, as {desk.role}")
+    key = f"desk-{desk.token}"
+    reply = desk.exchange((st.session_state.get(key) or {}).get("request"))
+    html, script = _sources()
+    component = st.components.v2.component("offvent_annotation", html=html, js=script, isolate_styles=False)
+    shared = {"guide": guide()["version"], "rules": [asdict(rule) for rule in RULES]}
+    component(data=reply | shared, key=key, on_request_change=lambda: None)
+
+
+@cache
+def _sources() -> tuple[str, str]:
+    """A component is one module, so the scripts are joined."""
+    html = render("annotation_desk", findings=FINDINGS, guide=guide(), longest_comment=MAX_COMMENT_CHARACTERS)
+    scripts = [(ASSETS / "scripts" / f"annotation_{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS]
+    return html, "\n".join(scripts)

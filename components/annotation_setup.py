@@ -1,0 +1,163 @@
+"""What an admin does with projects: making one, its settings, and its files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from core.errors import UserError
+from core.limits import UPLOAD_BYTES
+from core.notes.annotation.creation import from_file, from_records
+from core.notes.annotation.exports import FORMATS, export_text
+from core.notes.annotation.imports import import_into, read_contents
+from core.notes.annotation.label_studio import labelling_config
+from core.notes.annotation.projects import MAX_ANNOTATORS_PER_NOTE, MAX_PROJECT_NOTES, Project
+from core.notes.annotation.sampling import Design
+from core.notes.annotation.saves import MAX_NAME_CHARACTERS
+from core.records.encodings import ENCODINGS
+from core.records.source import uploaded
+from core.site import Site
+
+from .access import current_user, record
+from .annotation_desk import readers_of
+from .downloads import download
+from .html import draw, notice
+from .shell import explaining
+
+_NEEDED = "Annotators who must agree"
+_FROM_EXPORT = "The site's export"
+
+
+def draw_new_project(site: Site, person: str) -> Project | None:
+    """Returns the project once it is made."""
+    published = site.published()
+    source = st.radio("Notes from", [_FROM_EXPORT, "A file"], index=0 if published else 1, horizontal=True)
+    from_export = source == _FROM_EXPORT
+    with st.form(f"new-project-{from_export}", border=False, width=760):
+        name = st.text_input("Project name", placeholder="Round 1", max_chars=50)
+        upload, encoding = (None, None) if from_export else _file_inputs("Notes, with id and text, or an export")
+        with st.container(horizontal=True):
+            default = 200 if from_export else None
+            development, test = (
+                st.number_input(f"{split} notes", 0, MAX_PROJECT_NOTES, default, 10, placeholder="All")
+                for split in ("Development", "Test")
+            )
+            needed = st.number_input(_NEEDED, 1, MAX_ANNOTATORS_PER_NOTE, 2 if from_export else None, placeholder="2")
+            seed = st.number_input("Seed", 0, 2**32, 0)
+        st.caption(
+            "Development notes come from training patients, and are for improving a reader. Test notes come from test "
+            "patients, are labelled blind, and only ever score it. The sample never changes afterwards."
+        )
+        enrich = st.checkbox("Draw more notes with rare findings, and weight them down in scores")
+        prefill = st.checkbox("Let the rules fill in development notes, for annotators to check")
+        if not st.form_submit_button("Create the project", type="primary"):
+            return None
+    with explaining(), st.spinner("Drawing the notes…"):
+        design = Design(development, test, seed, enrich)
+        given = {"annotators_per_note": needed, "prefill": "Rules" if prefill else None}
+        settings = {setting: value for setting, value in given.items() if value}
+        if not name.strip():
+            raise UserError("Give the project a name.")
+        if not from_export:
+            with _as_file(site, upload) as path:
+                project = from_file(site.folder, name, person, design, path, encoding, **settings)
+        elif published:
+            dataset = site.build_named(published.build)
+            project = from_records(site.folder, name, person, design, dataset.records, dataset.simulated, **settings)
+        else:
+            raise UserError("The site's export has not been built yet: see the Data page, or give a file of notes.")
+        record("made a project", detail=project.slug, repeats=True)
+        return project
+    return None
+
+
+def offer_adjudication(project: Project, person: str) -> None:
+    if not current_user().may("administer"):
+        notice("An admin names a project's adjudicators, and you are not one of this project's.")
+        return
+    notice(
+        "An adjudicator sees everyone's labels, and so can no longer label this project blind. Labels that you have "
+        "already saved still count. This cannot be undone.",
+        title="You are not an adjudicator of this project.",
+    )
+    if st.button("Become an adjudicator", type="primary"):
+        project.configure(person, adjudicators=[person])
+        record("named an adjudicator", detail=project.slug, repeats=True)
+        st.rerun()
+
+
+def draw_management(site: Site, project: Project, person: str) -> None:
+    origin = project.origin
+    drawn = f"seed {origin.seed}{', enriched for rare findings' if origin.enriched else ''}"
+    facts = {
+        "Notes": f"{len(project.split('development')):,} development, {len(project.split('test')):,} test",
+        "From": f"{origin.source}, {drawn}",
+        "Made": f"{origin.created_at:%Y-%m-%d} by {origin.created_by}",
+        "Adjudicators": ", ".join(project.settings.adjudicators) or "None yet",
+    }
+    draw("tiles", tiles=facts)
+    left, right = st.columns(2, gap="large")
+    with left:
+        _draw_settings(site, project, person)
+    with right:
+        _draw_files(site, project, person)
+
+
+def _draw_settings(site: Site, project: Project, person: str) -> None:
+    st.markdown("**Settings**")
+    settings, readers = project.settings, [None, *readers_of(site, project)]
+    with st.form(f"settings-{project.token}-{settings}", border=False):
+        needed = st.number_input(_NEEDED, 1, MAX_ANNOTATORS_PER_NOTE, settings.annotators_per_note)
+        prefill = st.selectbox(
+            "Reader that fills in development notes",
+            range(len(readers)),
+            readers.index(settings.prefill) if settings.prefill in readers else 0,
+            lambda index: readers[index] or "None",
+            help="Add other readers of the development notes on the Reader quality page.",
+        )
+        signed_in = current_user().signed_in
+        added = st.text_input(
+            f"Add an adjudicator, by {'e-mail address' if signed_in else 'name'}",
+            max_chars=MAX_NAME_CHARACTERS,
+            help="They will see everyone's labels, and can no longer label this project blind.",
+        ).strip()
+        if st.form_submit_button("Save the settings"):
+            named = [added.lower() if signed_in else project.known_as(added)] if added else []
+            project.configure(person, annotators_per_note=needed, prefill=readers[prefill], adjudicators=named)
+            record("changed settings", detail=f"project {project.slug}", repeats=True)
+            st.rerun()
+
+
+def _draw_files(site: Site, project: Project, person: str) -> None:
+    st.markdown("**Export**")
+    st.caption("Each file holds the notes' text, the final labels and everyone's history.")
+    with st.container(horizontal=True):
+        for suffix, title in FORMATS.items():
+            download(title, partial(export_text, project, suffix), f"{project.slug}{suffix}", needs="notes")
+        download("Label Studio configuration", labelling_config, "label-studio-config.xml", needs="notes")
+    st.markdown("**Import**")
+    with st.form(f"import-{project.token}", border=False):
+        upload, encoding = _file_inputs("Labels for this project's notes")
+        if st.form_submit_button("Import the labels"):
+            with explaining(), _as_file(site, upload) as path:
+                added = import_into(project, read_contents(path, person, encoding))
+                record("imported labels", detail=project.slug, repeats=True)
+                notice(f"Added {added:,} saves." if added else "The project already has all of these.", "success")
+
+
+def _file_inputs(label: str) -> tuple[UploadedFile | None, str]:
+    upload = st.file_uploader(
+        label, help="JSON lines, CSV, Parquet or Label Studio's JSON.", max_upload_size=UPLOAD_BYTES // 10**6
+    )
+    return upload, st.selectbox("Text encoding", list(ENCODINGS), format_func=ENCODINGS.__getitem__, width=320)
+
+
+@contextmanager
+def _as_file(site: Site, upload: UploadedFile | None) -> Iterator[Path]:
+    if upload is None:
+        raise UserError("Choose a file first.")
+    with uploaded(upload.getvalue(), upload.name, site.folder) as path:
+        yield path

@@ -1,0 +1,75 @@
+"""The sets of notes that readers are scored on, and which of their notes a page must not show."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from ..labelled import LabelledNote
+from ..schema import Split
+from ..scoring import is_labelled
+from .projects import UNLABELLED, Project
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """`sealed` are the positions of notes whose text and errors stay hidden. `remarks` qualify the scores."""
+
+    notes: list[LabelledNote]
+    sealed: frozenset[int]
+    remarks: list[str]
+
+    @property
+    def has_open_notes(self) -> bool:
+        return any(at not in self.sealed and is_labelled(note.labels) for at, note in enumerate(self.notes))
+
+
+def assess_notes(notes: Sequence[LabelledNote], held_out: Collection[str], examples: Collection[str]) -> Assessment:
+    """Examples are left out for every reader, so that all are scored on the same notes."""
+    tests = {*held_out, *(note.key for note in notes if note.split == "test")}
+    sealed = frozenset(at for at, note in enumerate(notes) if note.key in tests)
+    remarks = []
+    if sealed:
+        which = "These are test notes" if len(sealed) == len(notes) else f"{len(sealed):,} of these are test notes"
+        remarks.append(f"{which}, so their scores are shown but not their errors: no reader can be tuned on them.")
+    if taught := sum(note.key in examples and is_labelled(note.labels) for note in notes):
+        remarks.append(f"Notes that have been prompt examples are left out of the scores: {taught:,}.")
+    if len({note.sample_weight for note in notes}) > 1:
+        remarks.append("Scores are weighted to stand for all the notes that these were drawn from. Counts are not.")
+    return Assessment([replace(n, labels=UNLABELLED) if n.key in examples else n for n in notes], sealed, remarks)
+
+
+def assess_project(
+    project: Project, split: Split, held_out: Collection[str], examples: Collection[str], unseen: Collection[str]
+) -> Assessment:
+    """All the notes of a split, so that a reader's answers stay theirs while the labelling goes on.
+
+    `unseen` are the ids of notes whose labels the viewer must not see.
+    """
+    standings = project.standings()
+    notes = project.split(split)
+    finals = [standings[note.id].final for note in notes]
+    labelled = [
+        replace(note, labels=final.labels) if final else note for note, final in zip(notes, finals, strict=True)
+    ]
+    found = assess_notes(labelled, held_out, examples)
+    remarks, states = [], [standings[note.id].state for note in notes]
+    if (done := len(notes) - finals.count(None)) < len(notes):
+        remarks.append(f"{done:,} of {len(notes):,} notes have a final label, and only those are scored.")
+        if waiting := states.count("awaiting annotators"):
+            needed = project.settings.annotators_per_note
+            remarks.append(f"Labelled by fewer than the {needed} annotators that the project asks for: {waiting:,}.")
+        if disputed := states.count("disputed") + states.count("flagged"):
+            remarks.append(f"Awaiting adjudication: {disputed:,}. They may be the hard ones, so scores may fall.")
+        if done and split == "development":
+            remarks.append("Disputed and rare findings are labelled first, so a part is not typical of the whole.")
+    prefills = [
+        {save.prefill.reader for save in standings[note.id].labelled() if save.prefill}
+        for note, final in zip(notes, finals, strict=True)
+        if final
+    ]
+    if readers := sorted(set().union(*prefills)):
+        count = sum(map(bool, prefills))
+        remarks.append(f"{' and '.join(readers)} filled in {count:,} of them first, which flatters that reader.")
+    blind = {at for at, note in enumerate(notes) if note.id in unseen and finals[at]} - found.sealed
+    if blind:
+        remarks.append(f"Errors are hidden in the notes that you have yet to label yourself: {len(blind):,}.")
+    return Assessment(found.notes, found.sealed | blind, remarks + found.remarks)

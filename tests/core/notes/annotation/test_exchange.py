@@ -1,0 +1,146 @@
+import csv
+import io
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from core.cli import main
+from core.errors import UserError
+from core.notes.annotation.creation import from_file
+from core.notes.annotation.exports import FORMATS, export_text
+from core.notes.annotation.imports import import_into, read_contents
+from core.notes.annotation.label_studio import labelling_config
+from core.notes.annotation.sampling import Design
+from core.notes.labelled import read_labelled_file
+from core.notes.library import EXAMPLE
+from core.notes.schema import FINDINGS
+from tests.annotation import WEAK, make_project, save
+
+TEXTS = ['=1+1 "weak", cough', " 😀 Line\r\nweak cough\r", "'=quoted", "NA", "-5", "\tnot done;\n\n\u2028x ", "'"]
+UNSURE = {"cuff_leak": "cannot_tell"}
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = make_project(tmp_path / "site", TEXTS[:4], TEXTS[4:], prefill="Rules", adjudicators=["C"])
+    project.add(
+        [
+            save("d0", "A", WEAK, prefill={"reader": "Rules", "labels": {"cuff_leak": "no"}}, seconds=1.25),
+            save("d0", "B", flagged=True, comment='=cmd "é"\nmore'),
+            save("d0", "C", WEAK | UNSURE, role="adjudicator", guide="2"),
+            save("d1", "A"),
+            *(save("d1", by, WEAK, spans={"cough_weak": [(9, 13), (14, 19)]}) for by in "AB"),
+            save("d2", "A", WEAK, status="skipped"),
+            save("d3", "A", WEAK),
+            save("d3", "A", status="cleared"),
+            *(save("t0", by) for by in "AB"),
+        ]
+    )
+    return project
+
+
+def written(path, text):
+    path.write_bytes(text.encode())
+    return path
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_round_trip_loses_nothing_and_a_second_import_adds_nothing(tmp_path, project, suffix):
+    path = written(tmp_path / f"out{suffix}", export_text(project, suffix))
+    copy = from_file(tmp_path / "elsewhere", "Round 1", "importer", Design(), path)
+    assert (copy.notes, copy.history()) == (project.notes, project.history())
+    assert (copy.origin, copy.settings) == (project.origin, project.settings)
+    assert [import_into(target, read_contents(path, "importer")) for target in (copy, project)] == [0, 0]
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
+def test_an_export_is_a_labelled_file_with_three_kinds_of_absence(tmp_path, project, suffix):
+    notes = read_labelled_file(written(tmp_path / f"out{suffix}", export_text(project, suffix)))
+    assert [note.labels.get("cuff_leak") for note in notes[:3]] == ["cannot_tell", None, "not_yet_labelled"]
+    assert [(n.text, n.split, n.sample_weight) for n in notes] == [
+        (n.text, n.split, n.sample_weight) for n in project.notes
+    ]
+
+
+def test_a_spreadsheet_runs_no_cell_and_its_edits_come_back(tmp_path, project):
+    rows = list(csv.DictReader(io.StringIO(export_text(project, ".csv").lstrip("\ufeff"), newline="")))
+    assert rows[0]["text"].startswith("'=")
+    assert not [cell for row in rows for cell in row.values() if cell.lstrip().startswith(("=", "@", "+"))]
+    rows[1]["text"] = rows[1]["text"].replace("\r\n", "\n")
+    rows[4]["breath_sounds"] = "Normal"
+    with (tmp_path / "edited.csv").open("w", newline="", encoding="utf-8") as file:
+        sheet = csv.DictWriter(file, list(rows[0]), delimiter=";")
+        sheet.writeheader()
+        sheet.writerows(rows)
+    assert [import_into(project, read_contents(tmp_path / "edited.csv", "D")) for _ in range(2)] == [1, 0]
+    final = project.standings()["t0"].final
+    assert (final.by, final.labels) == ("D", {"breath_sounds": "normal"})
+    copy = from_file(tmp_path, "copy", "D", Design(), tmp_path / "edited.csv")
+    assert [copy.notes[1].text[slice(*span)] for span in copy.standings()["d1"].final.spans["cough_weak"]] == [
+        "weak",
+        "cough",
+    ]
+
+
+def test_a_sheet_of_annotators_rows_finds_its_notes_by_text(tmp_path):
+    project = make_project(tmp_path, ["Weak cough.", "No leak."])
+    project.add([save("d1", "Ann")])
+    sheet = "ID,Text,Annotator,Weak cough,Cuff leak\n7,weak  cough.,ann,Y,\n7,weak  cough.,Bo,1,can't tell\n"
+    assert import_into(project, read_contents(written(tmp_path / "sheet.csv", sheet), "admin")) == 2
+    assert [(save.by, save.labels) for save in project.history()["d0"]] == [("Ann", WEAK), ("Bo", WEAK | UNSURE)]
+    blank = from_file(tmp_path, "b", "admin", Design(), written(tmp_path / "blank.csv", "id,text,cuff_leak\n1,Fine,\n"))
+    assert blank.history() == {"1": []}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "id,text,cuff_leak\n1,Weak cough.,no\n2,Another,no", "row 2 has a text that is not in this project"),
+        ("a.csv", "id,text,cough_weak,cough_presence\n1,Weak cough.,yes,no", "row 1: cough_weak cannot be yes while"),
+        ("a.csv", "id,text\n1,Weak cough.\n1,Another", "row 2 repeats an id"),
+        ("a.csv", "id,text,split\n1,Weak cough.,both", "split must be"),
+        ("a.csv", 'id,text,history\n1,Weak cough.,"[{""id"', "row 1: a cell of JSON is cut short"),
+        ("a.json", '[{"data": {"text": "Weak', "not whole JSON"),
+        ("a.json", '[{"data": {"image": "x.png"}}]', "task 1 is not a Label Studio task"),
+        ("a.json", "[1]", "task 1 is not"),
+    ],
+)
+def test_a_bad_file_is_refused_whole(tmp_path, name, content, message):
+    project = make_project(tmp_path, ["Weak cough."])
+    with pytest.raises(UserError, match=message):
+        import_into(project, read_contents(written(tmp_path / name, content), "admin"))
+    assert project.history() == {"d0": []}
+
+
+def test_the_configuration_has_every_control_that_an_export_uses(project):
+    controls = {
+        control.get("name"): {option.get("value") for option in control}
+        for control in ElementTree.fromstring(labelling_config()).iter()
+    }
+    assert FINDINGS.keys() <= controls.keys()
+    for task in json.loads(export_text(project, ".json")):
+        for result in (result for annotation in task["annotations"] for result in annotation["result"]):
+            assert (
+                set(result["value"].get("choices") or result["value"].get("labels", ()))
+                <= controls[result["from_name"]]
+            )
+
+
+def test_the_commands_carry_a_labelled_file_in_and_out(tmp_path, capsys):
+    assert main(["labels", "import", "First", str(EXAMPLE)]) == 0
+    assert main(["labels", "export", "first", "--out", str(tmp_path / "out.jsonl")]) == 0
+    assert main(["labels", "create", "Second", "--file", str(EXAMPLE), "--development=8", "--test=4"]) == 0
+    assert main(["labels", "export", "third", "--out", str(tmp_path / "out.csv")]) == 1
+    capsys.readouterr()
+    assert main(["labels", "list"]) == 0
+    assert "second: 8 development and 4 test notes; 12 adjudicated." in capsys.readouterr().out
+    before, after = (
+        [
+            {name: line[name] for name in ("id", "text", "labels")}
+            for line in map(json.loads, Path(path).read_bytes().splitlines())
+        ]
+        for path in (EXAMPLE, tmp_path / "out.jsonl")
+    )
+    assert after == before

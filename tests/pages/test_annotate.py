@@ -1,0 +1,158 @@
+import json
+import threading
+import time
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect
+
+from core.notes.annotation.projects import Projects
+from core.site import Site
+from core.workspace import Workspace
+from tests.annotation import WEAK, make_project
+from tests.browser import TIMEOUT_MS, free_port, serving
+
+pytestmark = pytest.mark.xdist_group("browser")
+AWKWARD = " 😀😀 Seen.\r\nWeak cough <img src=http://example.invalid/x> ![x](http://example.invalid/y) thick"
+STRONG = {"cough_presence": "yes", "cough_strong": "yes"}
+
+
+class Server(ExitStack):
+    """`close` kills it with SIGKILL, and `start` brings it back on the same port."""
+
+    def __init__(self, workspace):
+        super().__init__()
+        self.site, self.port = Site.open(None, workspace), free_port()
+
+    def start(self):
+        self.address = self.enter_context(serving("--workspace", self.site.workspace.root, port=self.port))
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(Workspace(tmp_path_factory.mktemp("workspace"))) as server:
+        server.start()
+        yield server
+
+
+def sit_down(page, server, project, name):
+    page.set_default_timeout(TIMEOUT_MS)
+    page.goto(f"{server.address}/annotate?project={project.slug}")
+    give_name(page, name)
+    return page
+
+
+def give_name(page, name):
+    expect(page.get_by_label("Your name")).to_be_focused()
+    page.keyboard.type(f"{name}\n")
+    expect(page.locator(".an-text")).to_be_visible()
+
+
+def saved(page, count):
+    expect(page.locator(".an-count")).to_contain_text(f"{count} of")
+    expect(page.locator(".an-saving")).to_have_text("✓ All saved")
+
+
+def latest(project, person):
+    found = {note: standing.own(person, "annotator") for note, standing in project.standings().items()}
+    return {note: save for note, save in found.items() if save}
+
+
+def test_two_annotators_label_at_once_by_keyboard_and_a_third_adjudicates(page, server):
+    texts = [AWKWARD, *(f"Check {number}. Weak cough." for number in range(11))]
+    project = make_project(server.site.folder, test=texts, name="Together", adjudicators=["Third"])
+    first = sit_down(page, server, project, "First")
+    second = sit_down(page.context.new_page(), server, project, "Second")
+    expect(first.locator(".an-text")).to_have_text(AWKWARD)
+
+    # Evidence after its key, and before it. Weak replaces strong, and undo takes back a slip.
+    first.keyboard.type("re/weak c\n/thi\n3xu?z\n")
+    second.keyboard.type("3e\n")
+    for _ in range(9):
+        for tab in (first, second):
+            tab.keyboard.type("e\n")
+    first.keyboard.type("e\nw\nu")
+    expect(first.locator(".an-desk")).to_have_attribute("data-note", "t11")
+    first.keyboard.type("e\n")
+    second.keyboard.type("mwhich cough?\nkr\n")
+    saved(first, 12)
+    saved(second, 11)
+    expect(second.locator(".an-rest")).to_contain_text("1 skipped note")
+    second.keyboard.press("ArrowLeft")
+    expect(second.locator("[data-key=r]")).to_have_attribute("aria-pressed", "true")
+    expect(second.locator("[data-key=e]")).to_have_attribute("aria-pressed", "false")
+    expect(second.locator("body")).not_to_contain_text("First")
+    own = latest(project, "First")["t0"]
+    assert own.labels == WEAK | {"sputum_presence": "yes", "sputum_thick": "yes", "cuff_leak": "cannot_tell"}
+    assert {name: AWKWARD[slice(*span)] for name, [span] in own.spans.items()} == {
+        "cough_weak": "Weak cough",
+        "sputum_thick": "thick",
+    }
+    assert [save.status for save in project.history()["t11"] if save.by == "First"] == [
+        "labelled",
+        "cleared",
+        "labelled",
+    ]
+
+    third = second
+    third.get_by_role("button", name="Change").click()
+    give_name(third, "third")
+    expect(third.locator(".an-others tr")).to_have_text(
+        ["They differ onFirstSecond", "Cuff leakiCannot telloNot documented"]
+    )
+    third.keyboard.type("\n")
+    expect(third.locator(".an-hint")).to_contain_text("1 finding still to decide")
+    third.keyboard.type("o\nr\n")
+    expect(third.locator(".an-others")).to_contain_text("Second skipped it · ⚑ which cough?")
+    third.locator(".an-text").dblclick(position={"x": 12, "y": 12})
+    third.keyboard.type("e\n")
+    saved(third, 3)
+    finals = {note: standing.final for note, standing in project.standings().items()}
+    assert "cuff_leak" not in finals["t0"].labels
+    assert [final.labels for final in finals.values()][1:] == [WEAK] * 10 + [STRONG]
+    assert finals["t10"].spans == {"cough_weak": [(0, 5)]}
+
+    first.get_by_role("radio", name="Agreement").click()
+    expect(first.get_by_role("row", name="Weak cough")).to_contain_text("91%")
+    first.get_by_role("link", name="Reader quality").click()
+    expect(first.locator(".rq-cards")).to_contain_text("n = 12 notes")
+    expect(first.get_by_role("row", name="Weak cough").locator("td").first).to_have_text("11")
+    expect(first.locator("[data-choice], .rq-matrix")).to_have_count(0)
+
+
+def test_every_confirmed_label_outlives_a_kill_and_the_rest_arrive_later(page, server):
+    project = make_project(server.site.folder, test=[f"Zebra {number}" for number in range(40)], name="Killed")
+    sit_down(page, server, project, "First")
+    typed = [({"cuff_leak": "no"}, "x\n"), (WEAK, "e\n"), (STRONG, "r\n")] * 12
+
+    def kill_while_saving():
+        deadline = time.monotonic() + TIMEOUT_MS / 1000
+        while len(latest(project, "First")) < 8 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        server.close()
+
+    page.keyboard.type("".join(keys for _, keys in typed[:3]))
+    saved(page, 3)
+    killer = threading.Thread(target=kill_while_saving)
+    killer.start()
+    page.keyboard.type("".join(keys for _, keys in typed[3:30]), delay=15)
+    killer.join()
+    page.keyboard.type("".join(keys for _, keys in typed[30:]) + "mabout Zebra\nk")
+    expect(page.locator(".an-saving")).to_contain_text("not saved yet")
+    confirmed = int(page.locator(".an-count").inner_text().split()[0])
+    stored = latest(Projects(server.site.folder).named("Killed"), "First")
+    assert 3 <= confirmed <= len(stored) < len(typed)
+    assert [save.labels for save in stored.values()] == [labels for labels, _ in typed[: len(stored)]]
+    kept = page.evaluate("JSON.stringify([{...localStorage}, {...sessionStorage}])")
+    assert "Zebra" not in kept
+    assert sum("unsent" in key for key in json.loads(kept)[0]) == len(typed) + 1 - confirmed
+
+    # A second tab of theirs finds the unsent saves in the browser, while the first reconnects and sends them too.
+    server.start()
+    other = sit_down(page.context.new_page(), server, project, "First")
+    for tab in (other, page):
+        saved(tab, len(typed))
+    history = list(project.history().values())
+    assert [[save.labels for save in saves] for saves in history[: len(typed)]] == [[labels] for labels, _ in typed]
+    assert latest(project, "First")["t36"].comment == "about Zebra"
+    assert not page.evaluate("Object.keys(localStorage).filter((key) => key.includes('unsent'))")
