@@ -1,6 +1,7 @@
 """A site's builds on disk: sealed when written, checked when opened, and kept for as long as anyone reads them."""
 
 import os
+import shutil
 import sys
 import time
 import weakref
@@ -11,7 +12,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pydantic import BaseModel
+from pydantic_core import from_json
 
 from .cohort.dataset import Dataset
 from .settings import Recipe
@@ -59,6 +63,7 @@ class Builds:
             return None
         dataset = Dataset.open(self.folder / name)
         weakref.finalize(dataset, os.close, hold)
+        _drop_damaged_results(dataset)
         return dataset
 
     def newest(self, key: str) -> Dataset | None:
@@ -106,11 +111,46 @@ def _lock(descriptor: int, *, shared: bool) -> bool:
     return True
 
 
-def _checksum(path: Path) -> int:
-    """-1 for a file that is gone. A file is read again only when it has changed."""
+def _drop_damaged_results(dataset: Dataset) -> None:
+    """What was stored under a build after it was sealed is worked out again when missing.
+
+    The files of one folder depend on each other, so they go together.
+    """
+    sealed = {dataset.folder / name for name in seal_of(dataset).checksums}
+    for root, folders, files in os.walk(dataset.folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        for path in {Path(root, name) for name in files if not name.startswith(".")} - sealed:
+            with suppress(FileNotFoundError):
+                if _parses(path, *_stamp(path)):
+                    continue
+                if path.parent == dataset.folder:
+                    path.unlink()
+                else:
+                    shutil.rmtree(path.parent, ignore_errors=True)
+
+
+@lru_cache(maxsize=4096)
+def _parses(path: Path, *stamp: int) -> bool:
+    if path.suffix not in (".json", ".parquet"):
+        return True
+    content = path.read_bytes()
     try:
-        stat = path.stat()
-        return _crc(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        from_json(content) if path.suffix == ".json" else pq.ParquetFile(pa.BufferReader(content)).read()
+    except (ValueError, OSError):
+        return False
+    return True
+
+
+def _stamp(path: Path) -> tuple[int, int, int]:
+    """A file is read again only when this has changed."""
+    stat = path.stat()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def _checksum(path: Path) -> int:
+    """-1 for a file that is gone."""
+    try:
+        return _crc(path, *_stamp(path))
     except FileNotFoundError:
         return -1
 

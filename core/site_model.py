@@ -26,12 +26,13 @@ from .risk.drift import MIN_PATIENTS, Drift, Inputs, last_days, learnt_from, mea
 from .risk.model import RiskModel
 from .risk.training import stored_training
 from .risk.versions import Versions
-from .settings import Recipe
+from .settings import Recipe, Settings
 from .workspace import FROM_BACKUP, digest, read_derived, read_stored, write_text
 
 if TYPE_CHECKING:
     from .site import Site
 
+_FORMAT_ONE_DEFAULTS = {"reader": "rules:5.4:8a870fd1765c", "doses": "ce5036fbd6a50819"}
 _DAMAGED = "The site's model is damaged: an admin can restore another version, or retrain, on Model versions."
 
 
@@ -40,6 +41,17 @@ class _FormatOneProvenance(BaseModel):
     reader: str
     doses: str
     criteria: Criteria
+
+    def recipe(self, settings: Settings) -> Recipe:
+        """Format 1 kept none. Its default reader and doses are known, and any other is taken to be the site's own."""
+        own, default = Recipe.of(settings), Recipe.of(Settings(data=settings.data))
+        parts = {}
+        for part, shipped in _FORMAT_ONE_DEFAULTS.items():
+            if getattr(self, part) == shipped:
+                parts[part] = getattr(default, part)
+            elif getattr(own, part) == getattr(default, part):
+                parts[part] = "no longer the site's"
+        return own.model_copy(update=parts)
 
 
 class _FormatOneModel(BaseModel):
@@ -61,7 +73,9 @@ class SiteModel:
         earlier = self.site.folder / "model.json"
         if earlier.exists() and not self.stored.numbers():
             found = read_stored(earlier, _FormatOneModel, f"{FROM_BACKUP}, or run `offvent retrain`")
-            provenance = Provenance(**dict(found.provenance), recipe=Recipe.of(self.site.stored_settings()))
+            provenance = Provenance(
+                **dict(found.provenance), recipe=found.provenance.recipe(self.site.stored_settings())
+            )
             with self.site.lock():
                 if not self.stored.numbers():
                     self.stored.add(found.model, provenance, None, None, "Taken over from an earlier offvent")

@@ -14,7 +14,7 @@ from core.errors import UserError
 from core.journal import append_only, transaction
 from core.resources import ROOT
 from core.site import Site
-from core.workspace import Workspace
+from core.workspace import Workspace, write_text
 from tests.exports import at
 from tests.nightly import write_night
 
@@ -101,6 +101,16 @@ def test_damaged_derived_files_are_named_and_made_again(north, trainer, offvent)
     assert "published.json is damaged" in said
     assert "A note cache was damaged" in said
     assert (north.published_bedside(north.published()).version, trainer.calls) == (1, 1)
+
+
+def test_a_damaged_result_goes_with_its_folder_to_be_worked_out_again(north):
+    build = north.dataset().folder
+    for name in ("whole", "cut", "holed"):
+        write_text(build / "results" / name / "a.json", '{"value": 1}')
+        shutil.copy(build / "stays.parquet", build / "results" / name / "b.parquet")
+    (build / "results/cut/a.json").write_text('{"val')
+    spoil(build / "results/holed/b.parquet")
+    assert [path.name for path in north.dataset().folder.glob("results/*")] == ["whole"]
 
 
 @pytest.mark.parametrize("name", ["2/model.json", "2/card.json", "history.json"])

@@ -12,7 +12,9 @@ from core.cohort.criteria import PRESETS
 from core.notes.cache import read_through_cache
 from core.notes.labelled import read_answers, read_labelled_file
 from core.notes.library import Library
+from core.notes.readers import ReaderSettings
 from core.risk import training
+from core.settings import Recipe
 from core.site import Site
 from core.workspace import FORMAT_VERSION, Workspace
 from tests.nightly import FORMAT_ONE, released_model
@@ -57,6 +59,12 @@ def test_its_model_serves_a_later_export_as_version_1(root, site, monkeypatch):
     card = north.model.versions().card(1)
     assert (card.failure_rate.n, card.failures, card.trained) == (519, 94, None)
     assert "held-out performance is unknown" in card.limits[-1]
+
+
+def test_its_model_is_not_credited_with_a_reader_that_the_site_chose_later(root):
+    [north] = Site.all(Workspace(root))
+    later = north.update(reader=ReaderSettings(vocabulary=root / "workspace.json"))
+    assert later.model.versions().card(1).provenance.recipe == Recipe.of(north.settings) != Recipe.of(later.settings)
 
 
 @pytest.mark.parametrize("target", ["workspace.json", "1"])
