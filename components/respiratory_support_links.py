@@ -12,7 +12,7 @@ from .access import record
 from .navigation import chosen_time, token_of
 from .shell import Page
 
-PAGE = "pages/respiratory_support.py"
+_PAGE = "pages/respiratory_support.py"
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def support_link(page: Page, hospitalization_id: str, setting: Setting, past: bo
 
 
 def open_support(page: Page, hospitalization_id: str, setting: Setting, past: bool = True) -> None:
-    st.switch_page(PAGE, query_params=address(page, hospitalization_id, setting, past))
+    st.switch_page(_PAGE, query_params=address(page, hospitalization_id, setting, past))
 
 
 def draw_link_from_ward(page: Page, hospitalization_id: str, *, past: bool) -> None:
@@ -44,7 +44,12 @@ def draw_link_from_ward(page: Page, hospitalization_id: str, *, past: bool) -> N
     query = address(page, hospitalization_id, "after_extubation", past)
     if not past and (time := st.session_state.get("at")):
         query["at"] = time
-    st.page_link(PAGE, label="What support afterwards? Compare NIV with high-flow oxygen →", query_params=query)
+    st.page_link(_PAGE, label="What support afterwards? Compare NIV with high-flow oxygen →", query_params=query)
+
+
+def draw_way_back(page: Page) -> None:
+    if st.button("All patients"):
+        st.switch_page(_PAGE, query_params={"site": page.site.name})
 
 
 def chosen_patient(page: Page) -> Chosen | None:

@@ -19,7 +19,7 @@ from . import guidelines
 from .html import draw
 from .patient import draw_printable
 from .respiratory_support import patients, present, with_names
-from .respiratory_support_links import PAGE, Chosen
+from .respiratory_support_links import Chosen, draw_way_back
 from .shell import DISCLAIMER, Page
 
 _TOP_REASONS = 3
@@ -58,11 +58,11 @@ def draw_patient(page: Page, view: SupportView, model: SupportModel | None) -> N
         "wording": wording,
     }
     footer = [EXTENSION] * view.choices.is_extension + [DISCLAIMER]
-    identity, actions = st.columns([3, 1], vertical_alignment="bottom")
+    identity, actions = st.columns([5, 2], vertical_alignment="bottom")
     with identity:
         draw("support_patient", part="identity", **values)
     with actions, st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
-        st.page_link(PAGE, label="All patients", query_params={"site": page.site.name})
+        draw_way_back(page)
         printed = {"verdicts": guidelines.verdicts_html(page, audit), "simulated": page.bedside.dataset.simulated}
         draw_printable(
             render("support_patient", part="print", footer=footer, **printed, **values), row["hospitalization_id"]

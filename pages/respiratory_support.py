@@ -3,7 +3,7 @@ import streamlit as st
 from components.html import notice
 from components.respiratory_support import draw_list, patients
 from components.respiratory_support_choices import choose_setting
-from components.respiratory_support_links import chosen_patient
+from components.respiratory_support_links import chosen_patient, draw_way_back
 from components.respiratory_support_model import draw_provenance, model_or_progress
 from components.respiratory_support_patient import draw_patient, view_of
 from components.shell import DISCLAIMER, open_page
@@ -40,7 +40,7 @@ elif view := view_of(page, chosen, model):
     draw_patient(page, view, model)
 else:
     notice("This patient has not started NIV or HFNC, and is not among those who may need it now.")
-    st.page_link("pages/respiratory_support.py", label="All patients")
+    draw_way_back(page)
 st.caption(DISCLAIMER)
 
 if model:

@@ -24,6 +24,8 @@ def simulate_batch(random: Random, size: int, first_number: int, beds: list[dict
     presentation = support.presentation(patients)
     first_support = support.before_intubation(patients, presentation)
     episode = Episode(patients, first_support)
+    for_workup, for_modes = random.spawn(2)
+    first_support = support.strengthened(first_support, episode.ventilated | episode.dying, for_modes)
 
     checks = ventilator.first_ventilation(episode)
     off, cutoff = _charted_end(episode, checks)
@@ -36,7 +38,7 @@ def simulate_batch(random: Random, size: int, first_number: int, beds: list[dict
 
     course = Course(episode, off, risk)
     calendar = Calendar(course, first_number)
-    workup = Workup(random.spawn(1)[0], episode, calendar, first_support, presentation)
+    workup = Workup(for_workup, episode, calendar, first_support, presentation)
     export = calendar.export
     measured = [before, course.charts()]
     devices = [dirt.soil_ventilator(random, checks), ventilator.slips(episode), course.respiratory_rows(first_support)]

@@ -4,13 +4,15 @@ Clinicians lean to NIV for those whom it helps and for the sicker, so a crude co
 Everything that drives the choice or the outcome is charted beforehand: there is no hidden confounding.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from .patients import SIGNALS, Patients
-from .rows import Array, each, only, rows, sigmoid
+from .rows import Array, Random, each, only, rows, sigmoid
+
+_STRENGTH = 1.8
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,23 @@ def before_intubation(patients: Patients, charted: dict[str, Array]) -> Choice:
     )
     niv = patients.chance(propensity)
     return Choice(patients.starts_on_support, niv, propensity, sigmoid(log_odds + niv_effect), sigmoid(log_odds))
+
+
+def strengthened(choice: Choice, failed: Array, random: Random) -> Choice:
+    """The choice with effects large enough to be shown in 2,000 patients, and the same outcome for everyone.
+
+    Each patient keeps their propensity and their overall risk. The mode is then drawn given the outcome, by Bayes'
+    rule, which is the same in law as drawing the mode first.
+    """
+    chance = choice.propensity
+    overall = chance * choice.risk_niv + (1 - chance) * choice.risk_hfnc
+    ratio = ((1 / choice.risk_hfnc - 1) / (1 / choice.risk_niv - 1)) ** _STRENGTH
+    # The overall risk is a quadratic in the odds under HFNC.
+    square, linear = ratio * (1 - overall), chance * ratio + 1 - chance - overall * (1 + ratio)
+    odds = (np.sqrt(linear**2 + 4 * square * overall) - linear) / (2 * square)
+    risk_niv, risk_hfnc = ratio * odds / (1 + ratio * odds), odds / (1 + odds)
+    given_outcome = chance * np.where(failed, risk_niv / overall, (1 - risk_niv) / (1 - overall))
+    return replace(choice, niv=random.random(len(failed)) < given_outcome, risk_niv=risk_niv, risk_hfnc=risk_hfnc)
 
 
 def after_extubation(

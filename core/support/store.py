@@ -177,7 +177,7 @@ def _card(dataset: Dataset, cohort: SupportCohort, evidence: held_out.Evidence) 
         flow=cohort.flow,
         absent=cohort.absent,
         finding=f"On held-out patients, following the model {verdict}: a change in risk of {points[0]} points "
-        f"(95% interval {points[1]} to {points[2]}, n = {cohort.flow.included:,}).",
+        f"(95% interval {points[1]} to {points[2]}, {cohort.flow.included:,} patients).",
         covariates=list(cohort.study.covariates),
         typical={str(name): None if np.isnan(value) else value for name, value in typical.items()},
         gate=cohort.gate,

@@ -23,7 +23,8 @@ _STRENGTHS = {
 
 
 def say_points(share: float) -> str:
-    return f"{100 * share:+z.0f}".replace("-", "−")
+    points = round(100 * float(share))
+    return f"{points:+}".replace("-", "−") if points else "0"
 
 
 def has_estimate(row: Row) -> bool:

@@ -69,7 +69,7 @@ def test_the_true_risk_is_calibrated_and_notes_add_to_it(hospital):
 
 
 def test_support_is_confounded_and_its_effect_varies(hospital):
-    truth = hospital.truth("support").query("setting == 'before_intubation'")
+    truth = hospital.truth("support").query("setting == 'before_intubation'").astype({"niv": bool})
     devices = hospital["respiratory_support"].query("device_category in ['NIPPV', 'High Flow NC', 'IMV']")
     first = devices.drop_duplicates("hospitalization_id").set_index("hospitalization_id").loc[truth.index]
     assert ((first.device_category == "NIPPV") == truth.niv).all()
@@ -77,6 +77,13 @@ def test_support_is_confounded_and_its_effect_varies(hospital):
     expired = hospital["hospitalization"].query("discharge_category == 'Expired'").hospitalization_id
     bad = truth.index.isin(hospital.episodes.index) | truth.index.isin(expired)
     assert bad.mean() == pytest.approx(truth.risk_niv.where(truth.niv, truth.risk_hfnc).mean(), abs=0.035)
+    for kept in (truth.effect < -0.05, truth.effect > 0.05):
+        for happened, chance in [
+            (truth.niv[kept], truth.propensity[kept]),
+            (bad[kept & truth.niv], truth.risk_niv[kept & truth.niv]),
+            (bad[kept & ~truth.niv], truth.risk_hfnc[kept & ~truth.niv]),
+        ]:
+            assert abs(happened.sum() - chance.sum()) < 3 * np.sqrt((chance * (1 - chance)).sum())
     assert truth.propensity.corr(logit(truth.risk_hfnc)) > 0.1
     assert (truth.effect < -0.05).mean() > 0.15
     assert (truth.effect > 0.05).mean() > 0.15
