@@ -8,6 +8,7 @@ from importlib import import_module
 import click
 
 from . import commands
+from .access.redaction import redact_errors
 from .errors import UserError
 
 
@@ -43,5 +44,11 @@ def main(arguments: list[str] | None = None) -> int:
     return code
 
 
-if __name__ == "__main__":
+def run() -> None:
+    """As a program, whose stderr may end up in a scheduler's log or mail."""
+    redact_errors()
     sys.exit(main())
+
+
+if __name__ == "__main__":
+    run()

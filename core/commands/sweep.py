@@ -26,7 +26,6 @@ def sweep(out: Path | None, follow: Path | None, **options: Any) -> None:
     Figures are cross-validated on training patients. An interrupted run resumes. The default preset is paper.
     """
     from ..cohort.criteria import PRESETS
-    from ..cohort.dataset import Dataset
     from ..jobs import quietly
     from ..risk.exploration import ROUNDING_NOTE, Cohort, Sweeps, all_points, sweep_table
     from ..risk.exploration.sweep_tables import MINIMUM, WINDOW
@@ -37,7 +36,7 @@ def sweep(out: Path | None, follow: Path | None, **options: Any) -> None:
         if hasattr(os, "nice"):
             os.nice(5)  # The dashboard's sliders come first.
         with site.job("sweep").running(quietly, follow.name) as report:
-            Sweeps(Dataset.open(follow)).follow_requests(report)
+            Sweeps(site.build_named(follow.name)).follow_requests(report)
         return
     if out:
         check_out(out, site)

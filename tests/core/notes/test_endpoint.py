@@ -56,7 +56,7 @@ def test_one_bad_reply_fails_the_whole_note_which_is_asked_again_next_time(tmp_p
 
 
 def test_a_server_that_goes_away_stops_the_run_and_the_next_one_resumes(tmp_path, monkeypatch):
-    monkeypatch.setattr(llm, "RETRIES", 0)
+    monkeypatch.setattr(llm.session, "RETRIES", 0)
     with (
         fake_server(lambda request: MODEL(request) if len(server.requests) <= 12 else None) as server,
         pytest.raises(UserError, match="Cannot reach"),
