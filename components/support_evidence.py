@@ -125,7 +125,7 @@ TABS: dict[str, Callable[[Shown], None]] = {
     "Effects": _effects,
     "Policy value": _policy,
     "Concordance": lambda shown: shown.show("concordance"),
-    "Hidden factors": lambda shown: shown.show("e_values", "robustness"),
+    "Hidden factors": lambda shown: shown.beside(["e_values"], ["robustness"]),
     "Baselines and stages": lambda shown: shown.show("baselines", "stages"),
     "Elsewhere": _elsewhere,
 }

@@ -13,6 +13,7 @@ from .performance import Chart
 from .theme import INK, MUTED, PRIMARY, SERIES, band, figure, translucent
 
 NIV, HFNC = SERIES[:2]
+_NEITHER = translucent(MUTED, 0.4)
 _TOP_COVARIATES = 15
 _GUIDE = {"color": MUTED, "width": 1, "dash": "dot"}
 _EFFECT_AXIS = "Risk under NIV less that under HFNC, points"
@@ -68,7 +69,7 @@ def _bars(table: pd.DataFrame, column: str, colour: str, pattern: str = "", sign
         y=(sign * table[column].fillna(0)).tolist(),
         customdata=table[column].fillna(0).tolist(),
         name=column,
-        marker={"color": colour, "pattern": {"shape": pattern, "solidity": 0.25}},
+        marker={"color": colour, "pattern": {"shape": pattern, "solidity": 0.2, "fillmode": "overlay"}},
         hovertemplate="%{customdata:,} patients",
     )
 
@@ -91,7 +92,7 @@ def _overlap(table: pd.DataFrame) -> go.Figure | None:
 
 
 def _effects(table: pd.DataFrame) -> go.Figure | None:
-    looks = {"NIV": (NIV, ""), "HFNC": (HFNC, "/"), "Indifferent": (MUTED, ""), "Abstains": (MUTED, "x")}
+    looks = {"NIV": (NIV, ""), "HFNC": (HFNC, "/"), "Indifferent": (_NEITHER, ""), "Abstains": (_NEITHER, "x")}
     traces = [_bars(table, name, *look) for name, look in looks.items() if table[name].sum()]
     layout = {"xaxis": {"title": _EFFECT_AXIS, "showgrid": False}, "yaxis": {"title": "Patients"}}
     drawn = figure(traces, barmode="stack", bargap=0.08, showlegend=True, legend={"traceorder": "normal"}, **layout)
@@ -141,6 +142,24 @@ def _gates(table: pd.DataFrame) -> go.Figure:
     return figure(traces, **layout).add_hline(0, line=_GUIDE)
 
 
+def _concordance(table: pd.DataFrame) -> go.Figure | None:
+    if table["Odds ratio"].isna().all():
+        return None
+    labels = [f"{outcome}: {mode} advised" for outcome, mode in table[["Outcome", "Advised"]].to_numpy()]
+    looks = {
+        "Odds ratio": {"name": "Here", "error_x": _intervals(table, "Odds ratio"), "marker_color": PRIMARY},
+        "Paper, UCSD": {"name": "Paper, UCSD", "marker_color": INK, "marker_symbol": "diamond-open"},
+        "Paper, UC Irvine": {"name": "Paper, UC Irvine", "marker_color": INK, "marker_symbol": "square-open"},
+    }
+    traces = [
+        go.Scatter(x=table[column].tolist(), y=labels, mode="markers", marker_size=10, hovertemplate="%{x:.2f}", **look)
+        for column, look in looks.items()
+    ]
+    axis = {"title": "Odds ratio, log scale", "type": "log", "tickvals": [0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20]}
+    rows = {"range": [len(table) - 0.5, -0.5], "ticklabelstandoff": 8}
+    return figure(traces, 100 + 32 * len(table), xaxis=axis, yaxis=rows).add_vline(1, line=_GUIDE)
+
+
 _CHARTS: dict[str, tuple[str, Callable[[pd.DataFrame], go.Figure | None], str]] = {
     "support_policy": (
         "support_policy",
@@ -173,6 +192,11 @@ _CHARTS: dict[str, tuple[str, Callable[[pd.DataFrame], go.Figure | None], str]] 
         "support_gates",
         _gates,
         "Observed effects should rise to the right, and their 95% intervals should hold the predicted ones.",
+    ),
+    "support_concordance": (
+        "support_concordance",
+        _concordance,
+        "Left of the dotted line, those who got the advised mode did better. Bars are 95% intervals.",
     ),
     "support_baselines": (
         "support_baselines",

@@ -1,10 +1,11 @@
 """A flexible, calibrated regression for the models that evidence leans on: who gets which arm, and how they fare.
 
-Doubly robust scores are biased by the product of those two models' errors, so neither may assume a shape. Three
-learners are blended on their out-of-fold scores: a ridge regression, one with bends and products, and boosted trees.
-The result is plain numbers, stored as JSON and run on numpy alone.
+Doubly robust scores are biased by the product of those two models' errors, so neither may assume a shape. Four
+learners are blended on their out-of-fold scores: a ridge regression, a ridge and a lasso with bends and products, and
+boosted trees. The result is plain numbers, stored as JSON and run on numpy alone.
 """
 
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -25,6 +26,7 @@ _CURVED_COLUMNS = 10
 _BENDS = (-1.2, -0.6, 0.0, 0.6, 1.2)
 _TAIL = 0.002
 _TREE_FOLDS = 4
+_FEW_ROWS = 10
 _ROWS_AT_ONCE = 2000
 
 
@@ -72,7 +74,7 @@ class Inputs(BaseModel):
             high=high.tolist(),
             means=means.tolist(),
             scales=np.where(scales > 0, scales, 1).tolist(),
-            flagged=np.flatnonzero((missing.sum(axis=0) >= 10) & ((~missing).sum(axis=0) >= 10)).tolist(),
+            flagged=np.flatnonzero((missing.sum(axis=0) >= _FEW_ROWS) & ((~missing).sum(axis=0) >= _FEW_ROWS)).tolist(),
         )
 
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
@@ -122,7 +124,7 @@ class Forest(BaseModel):
 
 
 class Blend(BaseModel):
-    """`weights` apply to `curves`' columns, and hold both ridge regressions. With no `curves` it is a constant."""
+    """`weights` apply to `curves`' columns, and hold all three regressions. With no `curves` it is a constant."""
 
     binary: bool
     intercept: float
@@ -161,10 +163,12 @@ def fit_blend(
         straight, straight_scores = _ridge(inputs, target, folds, binary)
         curves = _choose_curves(inputs, boosters, straight, [learnt.columns.index(name) for name in focus])
         curved, curved_scores = _ridge(curves(inputs), target, folds, binary)
-        shares, intercept = _shares(np.column_stack([straight_scores, curved_scores, tree_scores]), target, binary)
-    weights = shares[1] * curved
+        sparse, sparse_scores = _lasso(curves(inputs), target, folds)
+        scores = np.column_stack([straight_scores, curved_scores, sparse_scores, tree_scores])
+        shares, intercept = _shares(scores, target, binary)
+    weights = shares[1] * curved + shares[2] * sparse
     weights[: len(straight)] += shares[0] * straight
-    forest = _forest(boosters, shares[2] / len(boosters))
+    forest = _forest(boosters, shares[3] / len(boosters))
     intercept -= (curves(inputs) @ weights + forest.score(inputs)).mean()
     return Blend(
         binary=binary, intercept=intercept, inputs=learnt, curves=curves, weights=weights.tolist(), forest=forest
@@ -174,13 +178,31 @@ def fit_blend(
 def _ridge(inputs: np.ndarray, target: np.ndarray, folds: np.ndarray, binary: bool) -> tuple[np.ndarray, np.ndarray]:
     """The folds' mean weights, and each row's out-of-fold score."""
     if binary:
-        tuned = tune_logistic(pd.DataFrame(inputs).add_prefix("x"), target > 0, folds, (1e-3, 1e-2, 1e-1), robust=True)
+        # Once standardised, a column that few rows differ in would escape the penalty.
+        common = (inputs != np.median(inputs, axis=0)).sum(axis=0) >= _FEW_ROWS
+        tuned = tune_logistic(pd.DataFrame(inputs * common).add_prefix("x"), target > 0, folds, (1e-3, 1e-2, 1e-1))
         weights = [member.weights for member in tuned.members if isinstance(member, LinearScorer)]
         return np.mean(weights, axis=0), tuned.out_of_fold_score
     from sklearn.linear_model import Ridge, RidgeCV
 
     penalty = RidgeCV(np.logspace(-1, 5, 13)).fit(inputs, target).alpha_
-    members = np.array([Ridge(penalty).fit(inputs[folds != k], target[folds != k]).coef_ for k in range(FOLDS)])
+    return _by_fold(Ridge(penalty), inputs, target, folds)
+
+
+def _lasso(inputs: np.ndarray, target: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Least squares even for a yes/no target, since the blend rescales it. The penalty is about the size of noise."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import Lasso
+
+    penalty = 0.7 * target.std() * np.sqrt(np.log(inputs.shape[1]) / len(target))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Its scores are judged either way.
+        weights, scores = _by_fold(Lasso(penalty, precompute=True, tol=1e-3), inputs, target, folds)
+    slope = 1 / target.var() if is_binary(target) else 1
+    return slope * weights, slope * scores
+
+
+def _by_fold(model: Any, inputs: np.ndarray, target: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    members = np.array([model.fit(inputs[folds != k], target[folds != k]).coef_.copy() for k in range(FOLDS)])
     return members.mean(axis=0), np.einsum("ij,ij->i", inputs - inputs.mean(axis=0), members[folds])
 
 

@@ -9,7 +9,7 @@ from .results import Concordance, Evidence, Ratio
 from .tables import NO_OVERLAP, points, policy_support
 from .wording import MODES, headline
 
-PAPER_OUTCOMES = {"imv": "Invasive ventilation", "death_or_hospice": "Death or hospice"}
+PAPER_OUTCOMES = {"imv": "Intubation", "death_or_hospice": "Death or hospice"}
 # Lu et al. 2025, doi 10.21203/rs.3.rs-7230866/v1, abstract.
 _UCSD = {("imv", TREAT): 0.661, ("imv", CONTROL): 0.677}
 _UCSD |= {("death_or_hospice", TREAT): 0.679, ("death_or_hospice", CONTROL): 0.749}
@@ -32,7 +32,7 @@ def concordance_table(evidence: Evidence, outcome: str, place: str = "") -> Sect
         for label, one in _concordances(evidence, outcome)
     ]
     note = (
-        "Below 1, patients did better when they got the advised mode. Odds ratios are out of fold, and adjusted for "
+        "A ratio below 1 means that the advised mode went with less risk. Odds ratios are out of fold, and adjusted for "
         "the chance of NIV and the risk of the outcome. They describe, and do not count towards the verdict."
     )
     remark = (
@@ -79,7 +79,8 @@ def robustness_table(evidence: Evidence) -> Section:
         {"If it changes the odds of NIV by up to": f"{gamma:g} times", "Advice that stands": Share(count, advised)}
         for gamma, count in evidence.robust.items()
     ]
-    note = "By the marginal sensitivity model, taking each patient's risks as known. It is not on the E-values' scale."
+    note = "By the marginal sensitivity model, on another scale than the E-values. It takes each patient's estimated "
+    note += "risks as exact, so it is no evidence that the advice is right."
     return Section(Table(title, note, rows))
 
 

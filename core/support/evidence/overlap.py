@@ -38,13 +38,12 @@ def balance(study: Study, frame: pd.DataFrame) -> list[Imbalance]:
         arms = [np.isfinite(values) & (study.treated == treated) for treated in (False, True)]
         if min(known.sum() for known in arms) < _MIN_KNOWN:
             continue
-        levels = np.unique(values[arms[0] | arms[1]], return_counts=True)[1]
         deviation = np.sqrt(np.mean([values[known].var(ddof=1) for known in arms]))
-        if len(levels) < 2 or deviation == 0:
+        if deviation <= 1e-9 * np.abs(values[arms[0]]).max():
             continue
         before = np.diff([values[known].mean() for known in arms]).item()
         means = [np.average(values[known], weights=weight[known]) for known in arms if weight[known].any()]
         after = np.diff(means).item() / deviation if len(means) == 2 else None
-        rarest = levels.min() if len(levels) == 2 else min(known.sum() for known in arms)
+        rarest = min((values[known] != np.median(values[known])).sum() for known in arms)
         rows.append(Imbalance(name=str(name), before=before / deviation, after=after, rarest=int(rarest)))
     return sorted(rows, key=lambda row: -abs(row.before))

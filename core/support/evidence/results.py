@@ -41,7 +41,7 @@ class Arm(BaseModel):
 
 
 class Imbalance(BaseModel):
-    """Standardised differences between the arms. `rarest` counts those with a yes/no covariate's rarer value."""
+    """Standardised differences between the arms. `rarest` is the fewest in an arm who differ from its median."""
 
     name: str
     before: float

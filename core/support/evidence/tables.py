@@ -45,7 +45,7 @@ def policy_table(evidence: Evidence) -> Section:
             "Way of choosing": name,
             "Patients": Count(value.n),
             "Risk, %": points(value, SMALL if change else advised),
-            "The model's risk less this, points": points(change, advised) if change else Number(()),
+            "Change if the model is followed, points": points(change, advised) if change else Number(()),
         }
         for name, value, change in choices
     ]
@@ -88,7 +88,7 @@ def overlap_table(evidence: Evidence) -> Section:
 def balance_table(evidence: Evidence, labels: Mapping[str, str], shareable: bool) -> Section:
     found = [one for one in evidence.balance if not shareable or one.rarest >= SMALL]
     if not found or evidence.average_effect is None:
-        return no_section("Balance", NO_OVERLAP)
+        return no_section("Balance", NO_OVERLAP if found else "Too few patients have any covariate.")
     rows: list[Row] = [
         {
             "Covariate": labels.get(one.name, one.name),
@@ -97,12 +97,14 @@ def balance_table(evidence: Evidence, labels: Mapping[str, str], shareable: bool
         }
         for one in found
     ]
-    before, after = (sum(abs(getattr(one, when) or 0) > BALANCED for one in found) for when in ("before", "after"))
-    finding = (
-        f"Of {len(found)} covariates, {before} differ between the arms by over {BALANCED}, and {after} after weighting."
+    before, after = (
+        sum(abs(getattr(one, when) or 0) > BALANCED for one in evidence.balance) for when in ("before", "after")
     )
+    count = len(evidence.balance)
+    finding = f"Of {count} covariates, {before} differ by over {BALANCED}; after weighting, {after}."
     note = "Mean under NIV less that under HFNC, in standard deviations. In a small cohort, chance alone exceeds 0.1."
-    return Section(Table("Balance", note, rows), finding)
+    remarks = [f"Covariates in which under {SMALL} patients of an arm differ from the rest are not shown."] * shareable
+    return Section(Table("Balance", note, rows), finding, remarks)
 
 
 def advice_table(evidence: Evidence) -> Section:
@@ -114,7 +116,8 @@ def advice_table(evidence: Evidence) -> Section:
 
 
 def effects_table(evidence: Evidence) -> Section:
-    note = "Each patient's estimate is a mean over similar patients, from a model that never saw them."
+    note = "Each patient's estimate is a mean over similar patients, from a model that never saw them. "
+    note += "The outer bars include all beyond them."
     return Section(Table("The distribution of effects", note, _bins(evidence.effects, CLASSES)))
 
 
@@ -131,7 +134,7 @@ def rate_table(evidence: Evidence) -> Section:
     )
     finding = "The ranking is not clearly better than chance."
     if rate.autoc.low > 0:
-        finding = "The patients for whom the model most favours NIV do gain most from it."
+        finding = "Patients for whom the model favours NIV most gained more from it than others."
     return Section(Table(title, note, rows), finding)
 
 
@@ -188,7 +191,7 @@ def baselines_table(evidence: Evidence) -> Section:
     }
     finding = " ".join(f"{label}: {', '.join(names)}." for label, names in lists.items() if names)
     note = "In points of risk, on the same held-out patients. A negative change is good, and so is a positive AUTOC."
-    return Section(Table("Beside simpler methods", note, rows), finding or "None clearly differs from RepFlow-CFR.")
+    return Section(Table("Beside simpler methods", note, rows), finding or "No method clearly differs from ours.")
 
 
 def stages_table(evidence: Evidence) -> Section:

@@ -2,11 +2,13 @@ import pytest
 
 from core.cli import main
 from core.risk.exploration import sweeps
+from tests.support import support_model
 
 
 @pytest.fixture(scope="session")
 def folder(site, tmp_path_factory):
-    """The command's report on the shared hospital."""
+    """The command's report on the shared hospital, which finds a small support model already trained."""
+    support_model(site)
     out = tmp_path_factory.mktemp("report")
     assert main(["report", *site.arguments(), f"--out={out}"]) == 0
     return out

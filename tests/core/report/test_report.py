@@ -23,6 +23,7 @@ from core.report.curves import shared_cuts
 from core.report.disclosure import UNNAMED, for_release, released_sections, without_rare_predictors
 from core.report.document import report_files
 from core.report.provenance import reader_name
+from core.report.support import SUPPORT_OUTLINE
 from core.risk.evaluation.comparisons import Agreement
 from core.risk.evaluation.store import Evaluation
 from core.risk.exploration import Cohort, Table
@@ -57,7 +58,8 @@ def released(evaluation, **changes):
 
 
 def test_every_part_is_there_with_its_table(folder):
-    names = [name for names in OUTLINE.values() for name in names]
+    names = [name for names in (OUTLINE | SUPPORT_OUTLINE).values() for name in names]
+    names.remove("audit_reviews")
     assert re.findall(r'<section id="(\w+)">', own_html(folder)) == ["summary", *names, "methods", "provenance"]
     assert {path.stem for path in folder.glob("tables/*")} == {*names, "criteria", "provenance"} - {"curves"}
     text = prose(folder)
@@ -247,9 +249,11 @@ def test_no_failures_then_an_empty_cohort_are_explained_with_no_figure(tmp_path,
     for words in ("Too few patients to judge a model", "20 included, of whom <10 failed", "The export had no notes"):
         assert words in text
     assert "Real data" in text
+    assert "Held-out evidence needs at least 40 patients in each arm" in text
     assert not figures(out)
 
-    assert main([*command, "--min-imv-hours=100"]) == 0
+    assert main([*command, "--min-imv-hours=100", "--support=none"]) == 0
+    assert "HFNC" not in prose(out)
     assert "The cohort is empty" in capsys.readouterr().out
     assert read(out, "predictions.csv").empty
     assert "No patient meets these criteria" in prose(out)

@@ -84,7 +84,7 @@ def test_without_overlap_it_says_so_and_gives_no_figure():
 
 def test_the_papers_figures_stand_beside_the_same_outcome_and_mode(helpful):
     table = sections(helpful, "Ours", {})["support_concordance"].table.numbers()
-    assert table["Outcome"].tolist() == ["Ours", "Ours", "Invasive ventilation", "Invasive ventilation"]
+    assert table["Outcome"].tolist() == ["Ours", "Ours", "Intubation", "Intubation"]
     assert table.dropna(subset="Paper, UCSD").set_index("Advised")["Paper, UCSD"].to_dict() == {
         "NIV": 0.661,
         "HFNC": 0.677,

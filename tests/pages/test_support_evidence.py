@@ -1,0 +1,26 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import support_model
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+
+def test_a_researcher_reads_the_verdict_and_every_tab_and_sees_no_id(page, dashboard, site):
+    model = support_model(site)
+    page.goto(f"{dashboard}/support_evidence")
+    expect(page.locator(".ov-evidence")).to_contain_text(f"in {model.evidence.n:,} stays")
+    expect(page.get_by_text("Effective size", exact=True)).to_be_visible()
+    for tab, text in {
+        "Effects": "What the model advises",
+        "Policy value": "Are the effects the right size?",
+        "Concordance": "0.661",
+        "Hidden factors": "An E-value of 2 means",
+        "Baselines and stages": "cannot remove hidden confounding",
+        "Elsewhere": "At another hospital",
+    }.items():
+        page.get_by_role("tab", name=tab).click()
+        expect(page.get_by_text(text).first).to_be_visible()
+        assert not set(page.locator("body").inner_text().split()) & set(model.out_of_fold["hospitalization_id"])
+    page.get_by_text("Tuned", exact=True).click()
+    expect(page.get_by_role("button", name="Start tuning")).to_be_visible()
