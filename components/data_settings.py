@@ -55,7 +55,7 @@ def draw_folder_form(site: Site) -> None:
         if own and not folder:
             raise UserError("Give the folder that holds the export.")
         if folder:
-            find_export(full_path(folder)).sources()
+            find_export(full_path(folder), given["encoding"]).sources()
         by = authorise("changed settings", "folder")
         chosen = Site.open(folder or None, site.workspace, site.name if same_site and folder else None)
         # Another known site keeps its own settings, unless they were changed in this form.

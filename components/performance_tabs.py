@@ -7,9 +7,10 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from components.uploads import UPLOAD_MEGABYTES, choose_encoding
 from core.figures.performance import Chart, chosen_models, curve_charts, table_chart, timing_chart, usual_models
 from core.risk.evaluation.catalogue import MODELS
-from core.risk.evaluation.external import MAX_MEGABYTES, Beside, beside, read_predictions
+from core.risk.evaluation.external import Beside, beside, read_predictions
 from core.risk.evaluation.model_tables import model_table, patients_table, settings_table, with_threshold
 from core.risk.evaluation.results import Results
 from core.risk.evaluation.store import Evaluation
@@ -95,16 +96,18 @@ def _upload(page: Page, evaluation: Evaluation, results: Results) -> None:
     file = left.file_uploader(
         "Another model's predictions: a column of hospitalization ids named id, and one named risk, from 0 to 1",
         type=["csv", "tsv", "txt", "parquet"],
-        max_upload_size=MAX_MEGABYTES,
+        max_upload_size=UPLOAD_MEGABYTES,
     )
     left.caption("Only test patients are used, and the file is not kept. `offvent cohort` lists each stay's split.")
     if results.lead is None:
         notice(_WAITING)
         return
     ours = right.selectbox("Compare with", **_choices(results, "upload", lambda name: not MODELS[name].among_noted))
+    with right:
+        encoding = choose_encoding("performance-encoding")
     if file:
         with explaining():
-            found = _beside(str(evaluation.folder), file.file_id, ours, (page, evaluation, results, file))
+            found = _beside(str(evaluation.folder), file.file_id, encoding, ours, (page, evaluation, results, file))
             notice(found.matching, "success")
             show_section(found.section)
             _show_charts(curve_charts(found.models))
@@ -131,9 +134,11 @@ def _at_threshold(folder: str, models: int, percent: int, _evaluation: Evaluatio
 
 
 @st.cache_resource(max_entries=2, scope="session", show_spinner="Comparing the two models…")
-def _beside(folder: str, file_id: str, ours: str, _inputs: tuple[Page, Evaluation, Results, UploadedFile]) -> Beside:
+def _beside(
+    folder: str, file_id: str, encoding: str, ours: str, _inputs: tuple[Page, Evaluation, Results, UploadedFile]
+) -> Beside:
     page, evaluation, results, file = _inputs
-    risks = read_predictions(file.getvalue(), file.name, page.site.folder)
+    risks = read_predictions(file.getvalue(), file.name, page.site.folder, encoding)
     return beside(risks, evaluation.test_predictions(), results, ours)
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 from .errors import UserError
 
 NOTE_CHARACTERS = 1_000_000
+MODEL_NOTE_CHARACTERS = 100_000
+LABELLED_NOTES = 50_000
 ROW_BYTES = 8 * 10**6
 COLUMNS = 5_000
 TITLE_LINES = 50
@@ -26,3 +28,13 @@ def check_size(path: Path, max_bytes: int) -> None:
 def check_bytes(name: str, size: int, max_bytes: int) -> None:
     if size > max_bytes:
         raise UserError(f"{name} is over the limit of {say_bytes(max_bytes)}: split it, or leave out what is not used.")
+
+
+def check_width(name: str, columns: int) -> None:
+    if columns > COLUMNS:
+        raise UserError(f"{name} is over the limit of {COLUMNS:,} columns: leave out those that are not used.")
+
+
+def check_note(where: str, characters: int) -> None:
+    if characters > NOTE_CHARACTERS:
+        raise UserError(f"{where}: a text is over the limit of {NOTE_CHARACTERS:,} characters: shorten or remove it.")

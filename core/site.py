@@ -320,7 +320,7 @@ class Site:
                 simulate(draft)
         self._builds.prune(pointer.build if (pointer := self._pointer()) else None)
         for _ in range(_ATTEMPTS):
-            export = find_export(data)
+            export = find_export(data, self.settings.encoding)
             stamps = arrival.table_stamps(export)
             try:
                 return self._build_from(export, stamps, on_step)

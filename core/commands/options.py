@@ -52,6 +52,7 @@ site_options = _together(
         type=click.Choice(["day-first", "month-first"]),
         help="How to read 01/02/2024, if it is unclear.",
     ),
+    encoding_option,
     click.option("--doses", type=EXISTING_FILE, help="Your changes to the dose equivalents (TOML)."),
     reader_options,
     workspace_option,
@@ -90,7 +91,8 @@ def chosen_site(options: dict[str, Any]) -> "Site":
     from ..workspace import Workspace
 
     site = Site.open(options["data"], Workspace(options["workspace"]), options["site"])
-    given = {name: options[name] for name in ("timezone", "date_order", "doses") if options[name] is not None}
+    names = ("timezone", "date_order", "encoding", "doses")
+    given = {name: options[name] for name in names if options[name] is not None}
     return site.changed(reader=with_model_named(chosen_reader(site.settings.reader, options)), **given)
 
 

@@ -54,7 +54,7 @@ def _prepare(options: dict[str, Any]) -> str:
     published = site.published()
     is_current = published is not None and published.goal == site.goal()
     if not is_current and options["data"] is not None:
-        find_export(site.settings.data).sources()
+        find_export(site.settings.data, site.settings.encoding).sources()
     site.save()
     if not is_current:
         site.start_build()

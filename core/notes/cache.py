@@ -18,11 +18,11 @@ from pydantic_core import to_json
 
 from ..errors import DamagedError, UserError
 from ..journal import explaining_sqlite
+from ..limits import MODEL_NOTE_CHARACTERS
 from ..resources import code_digest
 from .evidence import has_words
 from .schema import OnProgress, Reader, Reading, Span
 
-MAX_NOTE_CHARACTERS = 100_000
 SET_ASIDE = ".damaged"
 _KEYS_PER_QUERY = 900
 _ROW = TypeAdapter(tuple[dict[str, str], dict[str, list[Span]], int])
@@ -120,8 +120,8 @@ def _parsed(stored: bytes) -> Reading | None:
 def _without_asking(text: str) -> Reading | None:
     if not has_words(text):
         return Reading()
-    if len(text) > MAX_NOTE_CHARACTERS:
-        return Reading(status="failed", problem=f"The note is longer than {MAX_NOTE_CHARACTERS:,} characters.")
+    if len(text) > MODEL_NOTE_CHARACTERS:
+        return Reading(status="failed", problem=f"The note is longer than {MODEL_NOTE_CHARACTERS:,} characters.")
     return None
 
 

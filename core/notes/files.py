@@ -1,13 +1,15 @@
 """Files of notes (JSON lines, CSV or Parquet, with `id` and `text`), and files of what a reader found in them."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from .. import limits
 from ..errors import UserError
-from ..records.encodings import codec
+from ..records.delimited import bounded_lines
+from ..records.encodings import codec, wrong_encoding
 from ..records.source import read_text_table, reading
 from ..workspace import atomically
 from .schema import Reading
@@ -24,34 +26,48 @@ def placed_notes(
     path: Path, max_bytes: int = limits.TABLE_BYTES, encoding: str | None = None
 ) -> list[tuple[str, Fields]]:
     """As `read_notes_file`, with each note's place in the file, for messages."""
-    limits.check_size(path, max_bytes)
-    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-        notes = [(where, _with_text(where, note)) for where, note in json_lines(path, ("id", "text"), encoding)]
+    if path.suffix.lower() in (".jsonl", ".ndjson", ".json") and not path.is_dir():
+        limits.check_size(path, max_bytes)
+        placed = json_lines(path, ("id", "text"), encoding)
     else:
-        rows = read_text_table(path, ("id", "text"), encoding).fillna("").to_dict("records")
-        notes = [(f"{path.name}, data row {number}", row) for number, row in enumerate(rows, 1)]
-    if not notes:
+        rows = read_text_table(path, ("id", "text"), encoding, max_bytes=max_bytes).fillna("").to_dict("records")
+        placed = ((f"{path.name}, data row {number}", row) for number, row in enumerate(rows, 1))
+    if not (notes := [(where, _with_text(where, note)) for where, note in placed]):
         raise UserError(f"{path.name} holds no notes.")
     return notes
 
 
 def json_lines(path: Path, needed: Sequence[str], encoding: str | None = None) -> Iterator[tuple[str, Fields]]:
-    """Each line's place, and its fields under lower-case names."""
+    """Each line's place, and its fields under lower-case names. A file that is one JSON list is read item by item."""
     with reading(path, encoding), path.open(encoding=codec(encoding)) as file:
-        for number, line in enumerate(file, 1):
-            if not line.strip():
-                continue
-            where = f"{path.name}, line {number}"
-            try:
-                parsed = json.loads(line)
-            except (ValueError, RecursionError):
-                parsed = None
+        start = file.read(100)
+        file.seek(0)
+        if "\0" in start:
+            raise wrong_encoding(path.name, encoding)
+        if re.match(r"\s*\[\s*\{", start):
+            limits.check_size(path, limits.UPLOAD_BYTES)
+            if not isinstance(items := _parsed(file.read()), list):
+                raise UserError(f"{path.name} is not a JSON list: write one object to a line.")
+            placed = ((f"item {number}", item) for number, item in enumerate(items, 1))
+        else:
+            lines = enumerate(bounded_lines(file, path.name), 1)
+            placed = ((f"line {number}", _parsed(line)) for number, line in lines if line.strip())
+        for place, parsed in placed:
+            where = f"{path.name}, {place}"
             if not isinstance(parsed, dict):
                 raise UserError(f"{where} is not a JSON object: write one to a line.")
             fields = {name.strip().lower(): value for name, value in parsed.items()}
             if missing := [name for name in needed if name not in fields]:
                 raise UserError(f"{where} has no {' or '.join(missing)}.")
             yield where, fields
+
+
+def _parsed(text: str) -> object:
+    """Files joined end to end have a byte-order mark at the start of each."""
+    try:
+        return json.loads(text.removeprefix("\ufeff"), strict=False)
+    except (ValueError, RecursionError):
+        return None
 
 
 def write_json_lines(path: Path, lines: Iterable[Fields]) -> None:
@@ -72,4 +88,5 @@ def _line(note_id: object, found: Reading) -> Fields:
 def _with_text(where: str, note: Fields) -> Fields:
     if not isinstance(note["text"], str | None):
         raise UserError(f"{where}: text must be a string.")
+    limits.check_note(where, len(note["text"] or ""))
     return note | {"text": note["text"] or ""}

@@ -54,8 +54,8 @@ def find_column(table: pd.DataFrame, name: str) -> str:
 
 
 def tidy_ids(ids: pd.Series) -> pd.Series:
-    """Whole-number ids come back from other programs as 123.0."""
-    return ids.str.strip().str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
+    """Whole-number ids come back from other programs as 123.0, ="123" or '123."""
+    return ids.str.strip().str.replace(r"""^(?:(\d+)[.,]0+|="(.*)"|'(\d+))$""", r"\1\2\3", regex=True)
 
 
 def _typed(table: pd.DataFrame, name: str) -> pd.Series:

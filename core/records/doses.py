@@ -6,14 +6,13 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Literal
 
-import pandas as pd
 from pydantic import BaseModel, ConfigDict, PositiveFloat, TypeAdapter, ValidationError
 
 from ..errors import UserError
 from ..resources import asset_table
-from .database import literals
+from .database import create_table, drop_duplicates, literals
 from .quality import Checks
-from .staging import spelling
+from .source import spelling
 from .vocabulary import category, count_unknown
 
 Group = Literal["opioid", "benzodiazepine", "vasopressor", "propofol", "crystalloid", "paralytic"]
@@ -25,6 +24,11 @@ _AMOUNTS = {
 }
 _PER_HOUR = {"min": 60, "minute": 60, "h": 1, "hr": 1, "hour": 1, "day": 1 / 24}
 _UNIT = re.compile(rf"(?P<amount>[a-z]+?)s?(?P<per_kg>/kg)?(?:/(?P<period>{'|'.join(_PER_HOUR)})s?)?")
+_CONVERSION_TYPES = {
+    **{"kind": "INT", "drug": "drug_name", "written": "VARCHAR", "charted_route": "VARCHAR", "route": "VARCHAR"},
+    **{"unit": "VARCHAR", "infusion": "BOOLEAN", "drug_group": "group_name"},
+    **{"factor": "DOUBLE", "per_kg": "BOOLEAN", "is_rate": "BOOLEAN"},
+}
 
 
 class Drug(BaseModel):
@@ -88,27 +92,29 @@ def convert(drug: Drug, route: str | None, unit: str | None, *, infusion: bool) 
     return Conversion(factor, per_kg or drug.gives_per_kg, is_rate)
 
 
+def _both_tables(prefix: str = "") -> str:
+    return f"""(SELECT *, true AS infusion FROM {prefix}medication_admin_continuous
+        UNION ALL SELECT *, false FROM {prefix}medication_admin_intermittent)"""
+
+
 # A rate holds until its order's next row. A drug runs at one rate at a time, so another order's rate ends it too,
 # as does a stop that belongs to no running order. Fluids do run side by side.
+# Each window sorts the row that counts last among those of its moment, so that `lead` finds the next moment.
 DOSES = """
-WITH rates AS (
-    SELECT stay, drug, drug_group, med_order_id, time, bool_and(stopped) AS stopped,
-        arg_max_null(amount, (NOT stopped, amount, per_kg)) AS amount,
-        arg_max_null(per_kg, (NOT stopped, amount, per_kg)) AS per_kg
-    FROM administrations WHERE is_rate OR stopped GROUP BY stay, drug, drug_group, med_order_id, time
-), ordered AS (
-    SELECT *, lead(time) OVER each_order AS next_row, lag(time) OVER each_order IS NULL AS is_first
-    FROM rates WINDOW each_order AS (PARTITION BY stay, drug, med_order_id ORDER BY time)
-), replacements AS (
-    SELECT DISTINCT stay, drug, time FROM ordered WHERE drug_group <> 'crystalloid' AND (NOT stopped OR is_first)
+WITH ordered AS (
+    SELECT stay, drug, drug_group, med_order_id, time, stopped, amount, per_kg,
+        lead(time) OVER each_order AS next_row, time = first(time) OVER each_order AS is_first
+    FROM administrations WHERE is_rate OR stopped
+    WINDOW each_order AS (PARTITION BY stay, drug, med_order_id ORDER BY time, NOT stopped, amount NULLS LAST, per_kg)
+    QUALIFY next_row IS DISTINCT FROM time AND (NOT stopped OR is_first)
+), replaced AS (
+    SELECT *, CASE WHEN drug_group <> 'crystalloid' THEN lead(time) OVER each_drug END AS replacement FROM ordered
+    WINDOW each_drug AS (
+        PARTITION BY stay, drug
+        ORDER BY time, NOT stopped, amount NULLS FIRST, NOT per_kg, med_order_id DESC NULLS FIRST)
 )
-SELECT ordered.stay, drug_group, ordered.time, amount, per_kg, true AS is_rate,
-    least(next_row, replacements.time) AS until
-FROM ordered ASOF LEFT JOIN replacements
-    ON ordered.stay = replacements.stay AND ordered.drug = replacements.drug AND ordered.time < replacements.time
-WHERE NOT stopped
-QUALIFY drug_group = 'crystalloid' OR row_number() OVER (
-    PARTITION BY ordered.stay, ordered.drug, ordered.time ORDER BY amount DESC, per_kg, med_order_id) = 1
+SELECT stay, drug_group, time, amount, per_kg, true AS is_rate, least(next_row, replacement) AS until
+FROM replaced WHERE NOT stopped AND replacement IS DISTINCT FROM time
 UNION ALL
 SELECT stay, drug_group, time, amount, per_kg, false, time FROM administrations WHERE NOT is_rate AND NOT stopped
 """
@@ -118,9 +124,8 @@ DRUGS = f"""
 SELECT DISTINCT stay, admin_dttm AS time, med_category AS drug, infusion, med_route_category AS route,
     coalesce({category("action", "mar_action_category")} IN ('stop', 'not_given') OR med_dose = 0
         OR mar_action_group = 'notadministered', false) AS stopped
-FROM (SELECT *, true AS infusion FROM medication_admin_continuous
-    UNION ALL SELECT *, false FROM medication_admin_intermittent) SEMI JOIN followed USING (stay)
-WHERE med_category IN ({literals(_CLASSED)}) AND (infusion OR NOT stopped)
+FROM {_both_tables()} SEMI JOIN followed USING (stay)
+WHERE list_contains([{literals(_CLASSED)}], med_category) AND (infusion OR NOT stopped)
 """
 
 
@@ -129,47 +134,48 @@ def create_administrations(checks: Checks, doses: DoseTable) -> None:
     connection = checks.connection
     drugs = {spelling(name): (group, drug) for group, members in doses.items() for name, drug in members.items()}
     connection.execute(f"""
-        CREATE TABLE charted_doses AS
-        SELECT DISTINCT stay, admin_dttm AS time, med_category AS drug, med_order_id, med_dose, infusion,
-            coalesce(med_dose_unit, '') AS unit,
-            coalesce({category("route", "med_route_category")}, med_route_category, '') AS route,
-            coalesce({category("action", "mar_action_category")}, mar_action_category, 'given') AS action,
+        CREATE TYPE drug_name AS ENUM ({literals(list(drugs))});
+        CREATE TYPE group_name AS ENUM ({literals(list(doses))});
+        CREATE VIEW charted_doses AS
+        SELECT stay, admin_dttm AS time, med_category, med_route_category, med_dose_unit, infusion, med_order_id,
+            med_dose, {category("action", "mar_action_category")} AS action,
             coalesce(action = 'stop' OR med_dose = 0 OR mar_action_group = 'notadministered', false) AS stopped
-        FROM (SELECT *, true AS infusion FROM medication_admin_continuous
-            UNION ALL SELECT *, false FROM medication_admin_intermittent)
-        WHERE med_category IN ({literals(list(drugs))}) AND route <> 'local' AND action IN ('given', 'stop')
-            AND (infusion OR NOT stopped)""")
-    kinds = connection.execute("SELECT DISTINCT drug, route, unit, infusion FROM charted_doses").fetchall()
-    rows = [
-        (
-            name,
-            route,
-            unit,
-            infusion,
-            drugs[name][0],
-            *astuple(convert(drugs[name][1], route or None, unit, infusion=infusion)),
-        )
-        for name, route, unit, infusion in kinds
-    ]
-    types = {"drug": "str", "route": "str", "unit": "str", "infusion": bool, "drug_group": "str"}
-    types |= {"factor": float, "per_kg": bool, "is_rate": bool}
-    connection.register("conversions", pd.DataFrame(rows, columns=list(types)).astype(types))
-    # A row that only verifies an infusion has no dose; the rate before it holds.
+        FROM {_both_tables()}
+        WHERE (mar_action_category IS NULL OR action <> 'not_given') AND (infusion OR NOT stopped)""")
+    kinds = connection.execute(f"""
+        SELECT *, coalesce({category("route", "med_route_category")}, med_route_category) AS route
+        FROM (SELECT DISTINCT med_category, med_route_category, med_dose_unit, infusion FROM {_both_tables("raw_")})
+        WHERE med_category IN ({literals(list(drugs))}) AND route IS DISTINCT FROM 'local'""").fetchall()
+    rows = []
+    for at, (name, charted_route, unit, infusion, route) in enumerate(kinds):
+        group, drug = drugs[name]
+        found = astuple(convert(drug, route, unit, infusion=infusion))
+        rows.append((at, name, name, charted_route, route, unit, infusion, group, *found))
+    create_table(connection, "conversions", _CONVERSION_TYPES, rows)
     connection.execute("""
         CREATE TABLE administrations AS
-        SELECT *, CASE WHEN med_dose BETWEEN 0 AND 1e6 THEN round(med_dose, 6) * factor END AS amount
-        FROM charted_doses JOIN conversions USING (drug, route, unit, infusion)
-        QUALIFY stopped OR med_dose IS NOT NULL OR NOT infusion OR coalesce(
-            last_value(CASE WHEN stopped THEN true WHEN med_dose IS NOT NULL THEN false END IGNORE NULLS)
-            OVER (PARTITION BY stay, drug, infusion ORDER BY time, med_dose IS NULL, NOT stopped), true)""")
+        SELECT stay, time, kind, drug, drug_group, conversions.infusion, med_order_id, med_dose, stopped, per_kg,
+            is_rate, CASE WHEN med_dose BETWEEN 0 AND 1e6 THEN round(med_dose, 6) * factor END AS amount
+        FROM charted_doses JOIN conversions ON written = med_category AND conversions.infusion = charted_doses.infusion
+            AND charted_route IS NOT DISTINCT FROM med_route_category AND unit IS NOT DISTINCT FROM med_dose_unit""")
+    drop_duplicates(connection, "administrations", "stay, time, kind, med_order_id, med_dose, stopped")
+    # A row that only verifies an infusion has no dose; the rate before it holds.
+    connection.execute("""
+        DELETE FROM administrations WHERE rowid IN (
+            SELECT rowid FROM administrations
+            SEMI JOIN (FROM administrations WHERE med_dose IS NULL AND NOT stopped) USING (stay, drug) WHERE infusion
+            QUALIFY med_dose IS NULL AND NOT stopped AND NOT
+                last_value(CASE WHEN stopped THEN true WHEN med_dose IS NOT NULL THEN false END IGNORE NULLS)
+                OVER (PARTITION BY stay, drug ORDER BY time, med_dose IS NULL, NOT stopped))""")
     for table, infusion in (("medication_admin_continuous", True), ("medication_admin_intermittent", False)):
         count_unknown(checks, table, "mar_action_category", "action", "Left out.", "warning")
         checks.count_by(
             table,
-            f"administrations WHERE infusion = {infusion} AND amount IS NULL AND NOT stopped "
-            "AND drug_group <> 'paralytic'",
-            "concat_ws(' ', drug, nullif(route, ''), 'in ' || nullif(unit, ''))",
+            "(SELECT stay, kind FROM administrations WHERE amount IS NULL AND NOT stopped) "
+            f"JOIN conversions USING (kind) WHERE infusion = {infusion} AND drug_group <> 'paralytic'",
+            "concat_ws(' ', drug, route, 'in ' || unit)",
             "no dose equivalent",
             "The drug group's dose is unknown, not zero, while these are given.",
             "warning",
+            holder="stay",
         )

@@ -1,26 +1,46 @@
 """Examples for messages, which end up in logs. A cell in the wrong column may be anything, so few are shown as is."""
 
-import calendar
 import re
+from functools import cache
 
-_LONGEST = 32
+from ..resources import asset_table
+
+_LONGEST = 40
 _MOST_DIGITS = 5
-_WORDS = """am pm t z utc gmt est edt cst cdt mst mdt pst pdt bst cet cest e yes no true false unknown pending
-    c f kg g lb lbs oz cm m in ft mg mcg ml l dl mmol umol meq mmhg kpa cmh o min h hr bpm value div ref num"""
-_PLAIN_WORDS = {word.lower() for word in (*_WORDS.split(), *calendar.month_name, *calendar.month_abbr)}
-_DATE = re.compile(r"\d{1,4}[-/. ]\w{1,3}[-/. ]\d{2,4}(?!\d)")
+_WORD = re.compile(r"[^\W\d_]+")
 
 
-def example(text: str, is_date: bool = False) -> str:
-    """A short number, unit or (where one is expected) date in quotes. Of anything else, only its shape."""
-    if len(text) > _LONGEST:
-        return f"a text of {len(text):,} characters"
-    has_few_digits = sum(map(str.isdigit, text)) <= _MOST_DIGITS or (is_date and _DATE.fullmatch(text))
-    if has_few_digits and text.isprintable() and set(re.findall(r"[^\W\d_]+", text.lower())) <= _PLAIN_WORDS:
-        return f'"{text}"'
-    return shape(text)
+def example(text: str) -> str:
+    """A short number, unit or known word in quotes. Of anything else, only its shape."""
+    return f'"{text}"' if is_plain(text) else shape(text)
 
 
 def shape(text: str) -> str:
-    masked = ("9" if c.isdigit() else "x" if c.isalpha() else c if c.isprintable() else " " for c in text[:_LONGEST])
-    return f'a value shaped like "{"".join(masked)}"'
+    if len(text) > _LONGEST:
+        return f"a text of {len(text):,} characters"
+    masked = _WORD.sub(lambda word: word[0] if _is_known(word[0].lower()) else "x" * len(word[0]), text)
+    return 'a value shaped like "{}"'.format(
+        "".join("9" if c.isdigit() else c if c.isprintable() else " " for c in masked)
+    )
+
+
+def is_plain(text: str) -> bool:
+    """Whether the text is too short for an id or a date, and has only words that offvent itself knows."""
+    return (
+        len(text) <= _LONGEST
+        and text.isprintable()
+        and sum(map(str.isdigit, text)) <= _MOST_DIGITS
+        and all(map(_is_known, _WORD.findall(text.lower())))
+    )
+
+
+def _is_known(word: str) -> bool:
+    """Categories lose their spaces, so a word may be several."""
+    known = _known_words()
+    return word in known or any(word[:end] in known and _is_known(word[end:]) for end in range(3, len(word) - 1))
+
+
+@cache
+def _known_words() -> frozenset[str]:
+    tables = [asset_table(name) for name in ("categories", "measurements", "doses", "units")]
+    return frozenset(_WORD.findall(f"{tables} {asset_table('plain_words')['words']}".lower()))

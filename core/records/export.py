@@ -2,39 +2,56 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import UserError
-from .schema import CLIF_NOTE_TABLES, TABLES
-from .source import Source, open_source
+from .database import connect
+from .parts import PARQUET_SUFFIXES, TEXT_SUFFIXES, partition, parts_of
+from .schema import CLIF_NOTE_TABLES, OTHER_HEADERS, TABLES
+from .source import Source, open_source, spelling
 
-_FILE_NAME = re.compile(r"(?:clif[_ -])?(?P<table>[a-z_ -]+)\.(?:parquet|[ct]sv|[ct]sv\.gz)")
+_BY_SPELLING = {prefix + spelling(table): table for table in TABLES for prefix in ("", "clif")}
+_SUFFIX = re.compile(rf"(\.(snappy|zstd|gzip))?({'|'.join(map(re.escape, PARQUET_SUFFIXES + TEXT_SUFFIXES))})$")
+# A table's name with a number or another extension, as in "vitals (1).csv", "labs_2024.parquet" or "adt.xlsx".
+_NEAR_NAME = re.compile(r"(?P<name>[a-z_ -]+?)([\W_]*(\d|copy|part).*)?\.[\w.]+")
+_NOT_DATA = (".md", ".txt", ".log", ".sql", ".py", ".r", ".pdf", ".docx", ".html", ".crc", ".md5", ".sha256", ".bak")
 
 
 @dataclass(frozen=True)
 class Export:
-    """The files of one export, by table."""
+    """One export's file or folder for each table. `unread` gives the table that each other file seems to hold."""
 
     folder: Path
     files: dict[str, Path]
+    encoding: str | None = None
+    unread: dict[str, str] = field(default_factory=dict)
 
     def stamp(self) -> str:
         """Changes whenever a file does, without reading any."""
-        stats = {table: path.stat() for table, path in sorted(self.files.items())}
-        return repr([(table, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for table, stat in stats.items()])
+        stats = [(label, part.stat()) for label, part in self._parts()]
+        found = [(label, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for label, stat in stats]
+        return repr([*found, *(name for name, table in self.unread.items() if table in self.files)])
 
     def fingerprint(self) -> str:
         """SHA-256 over the tables' bytes, the same wherever they are copied."""
         digest = hashlib.sha256()
-        for table, path in sorted(self.files.items()):
-            with path.open("rb") as file:
-                digest.update(table.encode() + hashlib.file_digest(file, "sha256").digest())
+        for label, part in self._parts():
+            with part.open("rb") as file:
+                digest.update(label.encode() + hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
     def sources(self) -> dict[str, Source]:
         """Each table's header, refusing one that lacks a needed column."""
-        sources = {table: open_source(path, TABLES[table].needed) for table, path in self.files.items()}
+        with connect() as connection:
+            sources = {
+                table: open_source(connection, path, TABLES[table].needed, TABLES[table].optional, self.encoding)
+                for table, path in self.files.items()
+            }
+        for table, source in sources.items():
+            for name in OTHER_HEADERS.keys() & TABLES[table].optional:
+                if found := [source.columns[other] for other in OTHER_HEADERS[name] if other in source.columns]:
+                    source.columns.setdefault(name, found[0])
         if (
             "age_at_admission" not in sources["hospitalization"].columns
             and "birth_date" not in sources["patient"].columns
@@ -45,36 +62,66 @@ class Export:
             )
         return sources
 
+    def _parts(self) -> list[tuple[str, Path]]:
+        """Every file, labelled with its table and with any columns that its folders give."""
+        return [
+            (f"{table}{partition(path, part) or ''}", part)
+            for table, path in sorted(self.files.items())
+            for part in parts_of(path)
+        ]
+
 
 def table_in(path: Path) -> str:
-    """The table that a file of this name holds, or "" if it is none that we read."""
-    match = _FILE_NAME.fullmatch(path.name.lower())
-    table = re.sub("[ -]", "_", match["table"]) if match else ""
-    return table if table in TABLES else ""
+    """The table that a file or folder of this name holds, or "" if it is none that we read."""
+    name = path.name.lower()
+    stem = _SUFFIX.sub("", name)
+    if name[0] in "._~" or name == "notes.txt" or (stem == name and not path.is_dir()):
+        return ""
+    table = _BY_SPELLING.get(spelling(stem), "")
+    return table if table and (stem != name or name.startswith("clif") or parts_of(path)) else ""
 
 
-def find_export(folder: Path) -> Export:
+def find_export(folder: Path, encoding: str | None = None) -> Export:
     """The CLIF tables in `folder`, refusing one that lacks a required table."""
     if not folder.is_dir():
         problem = "is a file: give the folder that holds the CLIF tables" if folder.exists() else "does not exist"
         raise UserError(f"{folder} {problem}.")
     files: dict[str, Path] = {}
+    unread: dict[str, str] = {}
     for path in sorted(folder.iterdir()):
         table = table_in(path)
         if table in files:
             raise UserError(f"{files[table].name} and {path.name} both hold the {table} table: remove one.")
         if table:
             files[table] = path
+        elif near := _nearly(path):
+            unread[path.name] = near
+    _refuse_missing(folder, files, unread)
+    return Export(folder, files, encoding, unread)
+
+
+def _nearly(path: Path) -> str:
+    match = _NEAR_NAME.fullmatch(path.name.lower())
+    return _BY_SPELLING.get(spelling(match["name"]), "") if match and path.suffix.lower() not in _NOT_DATA else ""
+
+
+def _refuse_missing(folder: Path, files: dict[str, Path], unread: dict[str, str]) -> None:
     missing = [name for name, table in TABLES.items() if table.cost is None and name not in files]
+    if sum(table in files for table in CLIF_NOTE_TABLES) == 1:
+        missing += [table for table in CLIF_NOTE_TABLES if table not in files]
+    for name, table in unread.items():
+        if table in missing:
+            raise UserError(f"The export has no {table} table, and {name} is not read: {how_to_name(table)}")
     if not files:
         raise UserError(
             f"{folder} is not a CLIF export: it has none of the tables {', '.join(missing)} "
             "(files such as clif_patient.parquet or patient.csv)."
         )
-    if sum(table in files for table in CLIF_NOTE_TABLES) == 1:
-        missing += [table for table in CLIF_NOTE_TABLES if table not in files]
     if missing:
         raise UserError(
             f"The export in {folder} has no {' or '.join(missing)} table: add clif_{missing[0]}.parquet or .csv."
         )
-    return Export(folder, files)
+
+
+def how_to_name(table: str) -> str:
+    return f"save it as clif_{table}.csv or .parquet, or put the table's parts in a folder named clif_{table}."

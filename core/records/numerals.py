@@ -14,8 +14,9 @@ FLAGS = dict.fromkeys(("yes", "y", "true", "t", "wahr", "vrai"), True) | dict.fr
 _WRITTEN = re.compile(
     r"(?P<bound>[<>]=?|[≤≥])?\s*(?P<sign>[-+−]?)"
     r"(?P<digits>[1-9]\d{0,2}(?:[\s'’]\d{3})+(?:[.,]\d+)?|[.,]?\d[\d.,]*)(?P<exponent>[eE][-+]?\d+)?"
-    r"\s*(?P<unit>(?:[^\W\d]|[%°\"/]).{0,15})?"
+    r"\s*(?P<unit>(?:[^\W\d]|[%°℃℉\"/]|10[*^]).{0,19})?"
 )
+_FEET_AND_INCHES = re.compile(r"(\d)\s*(?:['’]|ft\.?)\s*(\d{1,2}(?:\.\d+)?)\s*(?:[\"”]|''|in\.?)?")
 _PATTERNS: dict[Mark, re.Pattern[str]] = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?"),
@@ -38,7 +39,9 @@ class Numeral(NamedTuple):
 
 
 def numeral(text: str) -> Numeral | None:
-    if not (match := _WRITTEN.fullmatch(text)):
+    if height := _FEET_AND_INCHES.fullmatch(text):
+        return Numeral(dict.fromkeys(_PATTERNS, 12 * int(height[1]) + float(height[2])), False, "in")
+    if len(text) > 60 or not (match := _WRITTEN.fullmatch(text)):
         return None
     digits, sign = re.sub(r"[\s'’]", "", match["digits"]), match["sign"].replace("−", "-")
     values = {

@@ -1,13 +1,22 @@
 """What an export held, and what was wrong with it."""
 
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from typing import Literal
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel
 
 from .database import Connection, scalar
+from .examples import is_plain
+from .schema import TABLES
 
 Severity = Literal["warning", "note"]
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+_FEWEST_IDS_TO_NAME = 5
+_WORKERS = 2
 
 
 class Problem(BaseModel):
@@ -69,11 +78,53 @@ class Checks:
         """Report the number of `rows`, an SQL FROM clause, unless there are none."""
         self.add(table, what, effect, scalar(self.connection, f"SELECT count(*) FROM {rows}"), severity)
 
-    def count_by(self, table: str, rows: str, label: str, what: str, effect: str, severity: Severity = "note") -> None:
-        """Like `count`, naming the commonest values of the expression `label`."""
-        counts = self.connection.execute(
-            f"SELECT left({label}, 40), count(*) FROM {rows} GROUP BY 1 ORDER BY 2 DESC, 1"
-        ).fetchall()
-        names = ", ".join(name or "blank" for name, _ in counts[:6])
-        more = f" and {len(counts) - 6} more" if len(counts) > 6 else ""
-        self.add(table, f"{what}: {names}{more}", effect, sum(count for _, count in counts), severity)
+    def count_by(
+        self, table: str, rows: str, label: str, what: str, effect: str, severity: Severity = "note", holder: str = ""
+    ) -> None:
+        """Like `count`, naming the commonest values of `label`. `holder` is the rows' id, if not the table's own."""
+        query = f"SELECT {label}, count(*), approx_count_distinct({holder or TABLES[table].key}) FROM {rows} GROUP BY 1"
+        self.add_found(table, what, effect, self.connection.execute(query).fetchall(), severity)
+
+    def add_found(
+        self,
+        table: str,
+        what: str,
+        effect: str,
+        found: Iterable[tuple[str | None, int, int]],
+        severity: Severity = "note",
+    ) -> None:
+        """Report values from a file, each with its numbers of rows and of ids.
+
+        A value in the wrong column could be a name, so one with unknown words is named only if many ids share it.
+        """
+        counts: Counter[str] = Counter()
+        for value, rows, ids in found:
+            is_safe = not value or ids >= _FEWEST_IDS_TO_NAME or is_plain(value)
+            counts[(value or "blank")[:40] if is_safe else "rare values"] += rows
+        self.add_named(table, what, effect, counts, severity)
+
+    def add_named(
+        self, table: str, what: str, effect: str, counts: Mapping[str, int], severity: Severity = "note"
+    ) -> None:
+        names = sorted((name for name in counts if counts[name]), key=lambda name: (-counts[name], name))
+        more = f" and {len(names) - 6} more" if len(names) > 6 else ""
+        self.add(table, f"{what}: {', '.join(names[:6])}{more}", effect, sum(counts.values()), severity)
+
+    def each(self, work: Callable[["Checks", _Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+        """Work on the items side by side, since a small query keeps only one core busy.
+
+        Each has its own connection to the same tables. Results, problems and the first error keep the items' order.
+        """
+
+        def run(item: _Item) -> tuple[_Result, list[Problem]]:
+            with self.connection.cursor() as connection:
+                own = Checks(connection)
+                return work(own, item), own.problems
+
+        pool = ThreadPoolExecutor(_WORKERS)
+        try:
+            done = list(pool.map(run, items))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        self.problems += [problem for _, problems in done for problem in problems]
+        return [result for result, _ in done]

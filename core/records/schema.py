@@ -19,6 +19,16 @@ class Table:
     def columns(self) -> dict[str, Kind]:
         return self.needed | self.optional
 
+    @property
+    def key(self) -> str:
+        """The id of whoever a row is about."""
+        return next(iter(self.needed))
+
+    @property
+    def time(self) -> str | None:
+        """The time without which a row is of no use."""
+        return next((name for name, kind in self.needed.items() if kind == "time"), None)
+
 
 VENTILATOR_COLUMNS = (
     "fio2_set",
@@ -80,7 +90,7 @@ TABLES = {
     ),
     "vitals": Table(
         _CHARTED | {"vital_category": "category", "vital_value": "number"},
-        {},
+        {"vital_unit": "text"},
         "No vital signs, height or weight: both presets then exclude every stay.",
     ),
     "labs": Table(
@@ -141,11 +151,19 @@ TABLES = {
     ),
     "roster": Table(
         {"hospitalization_id": "id"},
-        {"name": "text", "mrn": "text", "bed": "text"},
+        {"name": "text", "mrn": "id", "bed": "text"},
         "Patients are shown by their hospitalization id, with no name or bed.",
     ),
 }
 CLIF_NOTE_TABLES = ("clinical_notes_facts", "clinical_notes_text")
+
+# Where each row's value has its unit, and other headers for those columns. CLIF gives vital signs none.
+UNIT_COLUMNS = {"vital_value": "vital_unit", "lab_value_numeric": "reference_unit", "med_dose": "med_dose_unit"}
+_UNIT_HEADERS = ("reference_unit", "value_unit", "valueuom", "uom", "units", "unit")
+OTHER_HEADERS = {
+    "vital_unit": ("vital_units", "vital_value_unit", *_UNIT_HEADERS),
+    "reference_unit": ("lab_unit", "lab_units", "lab_value_unit", *_UNIT_HEADERS),
+}
 
 COLUMN_COSTS = {
     ("patient", "death_dttm"): "Deaths after discharge are missed, and a death in hospital is timed at discharge.",

@@ -1,95 +1,110 @@
-"""One Parquet or delimited file as people save it, opened as text for DuckDB to read."""
+"""A table as people save it: a Parquet or delimited file, or a folder of them."""
 
 import csv
 import gzip
 import re
 import tempfile
 import zlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import NamedTuple
 
 import duckdb
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from .. import limits
 from ..errors import UserError
-from .database import connect, file_literal, literal
-from .encodings import codec, encoding_name, wrong_encoding
+from .database import Connection, connect, file_literal, literal
+from .delimited import Delimited, bad_row, open_delimited
+from .encodings import wrong_encoding
+from .parts import check_parts, is_parquet, partition, parts_of
 
-_HEAD_CHARACTERS = 64_000
-_SEPARATORS = ",;\t|"
+_CELLS_PER_BATCH = 500_000
+_HEADER_AND_UNIT = re.compile(r"(.+?)\s*[(\[]([^(\[]*)[)\]]\s*")
+
+
+class Column(NamedTuple):
+    """`sql` gives the column within its source's scan, and `stored` is its type there."""
+
+    header: str
+    sql: str
+    stored: str = "VARCHAR"
+
+    @property
+    def unit(self) -> str:
+        """As in the header `tidal_volume_obs (L)`."""
+        return match[2].strip() if (match := _HEADER_AND_UNIT.fullmatch(self.header)) else ""
 
 
 @dataclass(frozen=True)
 class Source:
-    """`columns` maps each lower-case column name to its SQL expression and type. Parquet has no `separator`."""
+    """`columns` are by `column_name`. A source is either `texts` or Parquet, which `parquet_scan` reads."""
 
     path: Path
-    columns: dict[str, tuple[str, str]]
-    headers: list[str]
-    encoding: str | None = None
-    separator: str | None = None
-    fields: int = 0
-    lines_before_rows: int = 0
+    columns: dict[str, Column]
+    texts: Sequence[Delimited] = ()
+    parquet_scan: str = ""
+
+    @property
+    def separator(self) -> str | None:
+        return self.texts[0].separator if self.texts else None
+
+    def reading(self) -> AbstractContextManager[None]:
+        return reading(self.path, self.texts[0].encoding if self.texts else None)
 
     @contextmanager
-    def scanning(self, scratch: Path | None = None) -> Iterator[str]:
-        """SQL that reads the rows, while the context lasts.
-
-        DuckDB refuses mixed line ends, and drops every row after a quote that is never closed without a word. A file
-        that may have either is first copied through Python's own reader, into a private folder inside `scratch`.
-        """
-        with reading(self.path, self.encoding):
-            if self.separator is None:
-                yield _parquet_scan(self.path)
-            elif encoding_name(self.encoding) == "utf-8" and _is_regular(self.path):
-                yield self._csv_scan(self.path)
+    def scanning(self, connection: Connection) -> Iterator[str]:
+        """SQL that reads the rows, and that may be run once while the context lasts."""
+        with self.reading():
+            if not self.texts:
+                yield self.parquet_scan
+            elif len(self.texts) == 1 and self.texts[0].is_regular():
+                yield self.texts[0].scan()
             else:
-                with tempfile.TemporaryDirectory(dir=scratch) as folder:
-                    self._copy_rows(Path(folder) / "rows.csv")
-                    yield self._csv_scan(Path(folder) / "rows.csv")
+                failures: list[Exception] = []
+                batches = _until_failure(self.batches(), failures)
+                connection.register("batches", pa.RecordBatchReader.from_batches(self._schema, batches))
+                yield "batches"
+                if failures:
+                    raise failures[0]
 
-    def _csv_scan(self, path: Path) -> str:
-        types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(self.fields))
-        return (
-            f"read_csv({file_literal(path)}, auto_detect = false, header = false, skip = {self.lines_before_rows}, "
-            f"delim = {literal(self.separator or ',')}, quote = '\"', escape = '\"', columns = {{{types}}}, "
-            f"null_padding = true, parallel = false, max_line_size = {limits.ROW_BYTES}, hive_partitioning = false, "
-            f"compression = '{'gzip' if _is_zipped(path) else 'none'}')"
-        )
+    def batches(self, keep_empty_rows: bool = False) -> Iterator[pa.RecordBatch]:
+        """The rows of text files, in the columns c0, c1 and so on. An empty cell is null."""
+        rows, schema = chain.from_iterable(text.rows(keep_empty_rows) for text in self.texts), self._schema
+        while batch := list(islice(rows, min(_CELLS_PER_BATCH // len(schema), 10_000))):
+            yield pa.record_batch([[cell or None for cell in cells] for cells in zip(*batch, strict=True)], schema)
 
-    def _copy_rows(self, copy: Path) -> None:
-        csv.field_size_limit(limits.ROW_BYTES)
-        number, separator = self.lines_before_rows, self.separator or ","
-        with (
-            _open(self.path, "rt", encoding=codec(self.encoding), newline="") as file,
-            copy.open("w", encoding="utf-8", newline="") as out,
-        ):
-            writer = csv.writer(out, delimiter=separator)
-            writer.writerows([["header"]] * number)
-            try:
-                for row in csv.reader(islice(file, number, None), delimiter=separator, strict=True):
-                    writer.writerow(row)
-                    number += 1
-            except csv.Error:
-                raise _bad_row(self.path, number + 1) from None
+    @property
+    def _schema(self) -> pa.Schema:
+        return pa.schema({f"c{index}": pa.large_string() for index in range(len(self.texts[0].headers))})
 
 
-def open_source(path: Path, needed: Collection[str], encoding: str | None = None) -> Source:
-    """Read the file's header, and refuse it unless it has every `needed` column, once."""
-    if not path.is_file():
-        raise UserError(f"{path} is not a file: save the table as one Parquet or CSV file.")
-    if not path.stat().st_size:
+def open_source(
+    connection: Connection,
+    path: Path,
+    needed: Collection[str] = (),
+    optional: Collection[str] = (),
+    encoding: str | None = None,
+    max_bytes: int = limits.EXPORT_FILE_BYTES,
+) -> Source:
+    """Read the table's header, and refuse it unless it has every `needed` column, once.
+
+    A `needed` or `optional` column is found whatever its case, spacing and punctuation, and before a unit in brackets.
+    """
+    if not path.exists():
+        raise UserError(f"{path} is not a file: check the path.")
+    parts = parts_of(path)
+    check_parts(path, parts)
+    limits.check_bytes(path.name, sum(part.stat().st_size for part in parts), max_bytes)
+    if not (parts := [part for part in parts if part.stat().st_size]):
         raise UserError(f"{path.name} is empty: export it again.")
-    limits.check_size(path, limits.EXPORT_FILE_BYTES)
-    needed = [column_name(name) for name in needed]
+    names = _Names(path, [column_name(name) for name in needed], [column_name(name) for name in optional])
     with reading(path, encoding):
-        return _parquet(path, needed) if path.suffix.lower() == ".parquet" else _delimited(path, needed, encoding)
+        return _parquet(connection, parts, names) if is_parquet(parts[0]) else _delimited(parts, names, encoding)
 
 
 def read_text_table(
@@ -98,17 +113,24 @@ def read_text_table(
     encoding: str | None = None,
     original_headers: bool = False,
     max_bytes: int = limits.TABLE_BYTES,
+    keep_empty_rows: bool = False,
+    optional: Collection[str] = (),
 ) -> pd.DataFrame:
-    """Every column of a file as text, in the file's order, without its empty rows."""
-    limits.check_size(path, max_bytes)
-    source = open_source(path, needed, encoding)
-    expressions = [f"{expression}::VARCHAR" for expression, _ in source.columns.values()]
-    with connect() as connection, source.scanning() as scan:
-        rows = connection.execute(
-            f"SELECT {', '.join(expressions)} FROM {scan} WHERE trim(concat({', '.join(expressions)})) <> ''"
-        ).df()
-    headers = [header.strip() for header in source.headers if header.strip()] if original_headers else source.columns
-    table = rows.set_axis(list(headers), axis="columns").astype("str")
+    """Every named column as text, NaN where empty, in the file's order. Titles, footers and empty rows are left out.
+
+    The `needed` and `optional` names tell the header from any title above it.
+    """
+    with connect() as connection:
+        source = open_source(connection, path, needed, optional, encoding, max_bytes)
+        with source.reading():
+            batches = source.batches(keep_empty_rows) if source.texts else _text_batches(connection, source)
+            frames = [batch.to_pandas() for batch in _within(max_bytes, path, batches)]
+    sql = [column.sql for column in source.columns.values()]
+    table = pd.concat(frames, ignore_index=True)[sql] if frames else pd.DataFrame(columns=sql)
+    if not source.texts and not keep_empty_rows:
+        table = table.dropna(how="all", ignore_index=True)
+    headers = [column.header.strip() if original_headers else name for name, column in source.columns.items()]
+    table = table.astype("str").set_axis(headers, axis="columns")
     table.attrs = {"file": path.name, "separator": source.separator}
     return table
 
@@ -116,8 +138,9 @@ def read_text_table(
 @contextmanager
 def uploaded(content: bytes, name: str, scratch: Path) -> Iterator[Path]:
     """An upload as a file in a private folder inside `scratch`, while the context lasts."""
-    name = re.sub(r"[^\w .-]", "_", name)[-60:].lstrip(".") or "upload"
+    name = re.sub(r"[^\w .()-]+", "-", name)[-48:].strip(". ") or "Unnamed"
     limits.check_bytes(name, len(content), limits.UPLOAD_BYTES)
+    scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".upload-", dir=scratch) as folder:
         path = Path(folder) / name
         path.write_bytes(content)
@@ -134,85 +157,126 @@ def reading(path: Path, encoding: str | None = None) -> Iterator[None]:
     except (duckdb.OutOfMemoryException, duckdb.BinderException, duckdb.ParserException):
         raise
     except (duckdb.Error, gzip.BadGzipFile, zlib.error, EOFError, csv.Error) as error:
+        if isinstance(error, duckdb.IOException) and "Could not write" in str(error):
+            raise
         if "Invalid unicode" in str(error):
             raise wrong_encoding(path.name, encoding) from None
         if line := re.search(r"CSV Error on Line: (\d+)", str(error)):
-            raise _bad_row(path, int(line[1])) from None
+            raise bad_row(path, int(line[1])) from None
         raise UserError(f"{path.name} is damaged, or is not the kind of file its name says: save it again.") from None
 
 
-def _bad_row(path: Path, number: int) -> UserError:
-    return UserError(
-        f"{path.name}, row {number}: the row has more fields than the header, a quote that is never closed, "
-        f"or over {limits.say_bytes(limits.ROW_BYTES)}. Quote any text with the separator, and double those in it."
-    )
-
-
-def _is_zipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
-
-
-def _open(path: Path, mode: str, **options: str) -> IO[Any]:
-    opener: Any = gzip.open if _is_zipped(path) else open
-    return opener(path, mode, **options)
-
-
-def _is_regular(path: Path) -> bool:
-    """Whether the file's quotes pair up and all its lines end the same way."""
-    quotes = returns = feeds = pairs = 0
-    with _open(path, "rb") as file:
-        while block := file.read(2**20) + file.readline(limits.ROW_BYTES):
-            codes = np.frombuffer(block, np.uint8)
-            is_return, is_feed = codes == ord("\r"), codes == ord("\n")
-            quotes += int(np.count_nonzero(codes == ord('"')))
-            returns += int(np.count_nonzero(is_return))
-            feeds += int(np.count_nonzero(is_feed))
-            pairs += int(np.count_nonzero(is_return[:-1] & is_feed[1:]))
-    return quotes % 2 == 0 and (not returns or not feeds or returns == feeds == pairs)
-
-
 def column_name(header: str) -> str:
-    return re.sub(r"[\s-]+", "_", header.strip().lower())
+    return re.sub(r"[\s-]+", "_", header.replace("\ufeff", "").strip().lower())
 
 
-def _by_name(
-    path: Path, headers: list[str], columns: list[tuple[str, str]], needed: Collection[str]
-) -> dict[str, tuple[str, str]]:
-    """Needed columns come first: until they are found, the "header" may be a patient's row, and cannot be quoted."""
-    if missing := [name for name in needed if name not in map(column_name, headers)]:
-        raise UserError(f"{path.name} has no column {' or '.join(missing)}: add it to the file.")
-    named: dict[str, tuple[str, str]] = {}
-    for name, column in zip(map(column_name, headers), columns, strict=True):
-        if name in named:
-            raise UserError(f"{path.name} has two columns named {name}: remove or rename one.")
-        if name:
-            named[name] = column
-    return named
+def spelling(text: str) -> str:
+    """A name or category without its case, spacing and punctuation."""
+    return re.sub(r"[\W_]", "", text.lower())
 
 
-def _parquet_scan(path: Path) -> str:
-    return f"read_parquet({file_literal(path)}, hive_partitioning = false)"
+class _Names:
+    """Gives a table's headers their names."""
+
+    def __init__(self, path: Path, needed: list[str], optional: list[str]) -> None:
+        self.path, self._needed = path, needed
+        self._known = {spelling(name): name for name in (*optional, *needed)}
+
+    def count_known(self, headers: list[str]) -> int:
+        return len(set(map(self._loosely, headers)) - {None})
+
+    def named(self, columns: list[Column], file: str) -> dict[str, Column]:
+        """Needed columns come first: until they are found, the "header" may be a patient's row, never to be quoted."""
+        limits.check_width(file, len(columns))
+        names = [column_name(column.header) for column in columns]
+        exact = set(names)
+        for index, column in enumerate(columns):
+            if names[index] not in self._known.values() and (name := self._loosely(column.header)) not in exact:
+                names[index] = name or names[index]
+        if missing := [name for name in self._needed if name not in names]:
+            raise UserError(f"{file} has no column {' or '.join(missing)}: add it to the file.")
+        named: dict[str, Column] = {}
+        for index, (name, column) in enumerate(zip(names, columns, strict=True)):
+            if name in named:
+                which = f"named {name}" if self._needed else f"of one name, the second being column {index + 1}"
+                raise UserError(f"{file} has two columns {which}: remove or rename one.")
+            if name and not name.startswith("__index_level_"):
+                named[name] = column
+        return named
+
+    def _loosely(self, header: str) -> str | None:
+        if len(header) > 200:
+            return None
+        match = _HEADER_AND_UNIT.fullmatch(header)
+        return self._known.get(spelling(header)) or self._known.get(spelling(match[1]) if match else "?")
 
 
-def _parquet(path: Path, needed: Collection[str]) -> Source:
-    with connect() as connection:
-        described = connection.execute(f"DESCRIBE FROM {_parquet_scan(path)}").fetchall()
-    columns = [('"' + name.replace('"', '""') + '"', kind) for name, kind, *_ in described]
-    headers = [name for name, *_ in described]
-    return Source(path, _by_name(path, headers, columns, needed), headers)
-
-
-def _delimited(path: Path, needed: Collection[str], encoding: str | None) -> Source:
-    """The header is the first line that names most of the needed columns, under any usual separator."""
-    with _open(path, "rt", encoding=codec(encoding)) as file:
-        lines = file.read(_HEAD_CHARACTERS).split("\n")[:50]
-    candidates = [
-        (skip, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-        for skip, line in enumerate(lines)
-        for separator in _SEPARATORS
+def _parquet(connection: Connection, parts: list[Path], names: _Names) -> Source:
+    """Parts may differ in their columns and types, but each must have those that are needed."""
+    files = f"[{', '.join(map(file_literal, parts))}]"
+    scan = f"read_parquet({files}, hive_partitioning = false, union_by_name = {len(parts) > 1})"
+    partitions = [partition(names.path, part) for part in parts]
+    stored = _parquet_columns(connection, scan)
+    keys = {key: None for found in partitions for key in found if key not in {column.header for column in stored}}
+    from_folders = [
+        Column(key, f"[{', '.join(_text_or_null(found.get(key)) for found in partitions)}][file_index::INT + 1]")
+        for key in keys
     ]
-    skip, separator, headers = max(
-        candidates, key=lambda found: (len(set(map(column_name, found[2])) & set(needed)), -found[0], len(found[2]))
-    )
-    columns = [(f"c{index}", "VARCHAR") for index in range(len(headers))]
-    return Source(path, _by_name(path, headers, columns, needed), headers, encoding, separator, len(headers), skip + 1)
+    columns = names.named(stored + from_folders, names.path.name)
+    if len(parts) > 1:
+        listed = connection.execute(f"SELECT file_name, list(name) FROM parquet_schema({files}) GROUP BY 1").fetchall()
+        for file, headers in {tuple(headers): (file, headers) for file, headers in listed}.values():
+            own = [Column(header, "") for header in dict.fromkeys(headers[1:])]
+            names.named(own + from_folders, f"{Path(file).name} in {names.path.name}")
+    return Source(names.path, columns, parquet_scan=scan)
+
+
+def _parquet_columns(connection: Connection, scan: str) -> list[Column]:
+    relation = connection.sql(f"FROM {scan}")
+    return [
+        Column(name, '"' + name.replace('"', '""') + '"', str(stored))
+        for name, stored in zip(relation.columns, relation.types, strict=True)
+    ]
+
+
+def _text_or_null(text: str | None) -> str:
+    return "NULL" if text is None else literal(text)
+
+
+def _delimited(parts: list[Path], names: _Names, encoding: str | None) -> Source:
+    texts = [open_delimited(part, encoding, names.count_known) for part in parts]
+    columns = [Column(header, f"c{index}") for index, header in enumerate(texts[0].headers)]
+    named = names.named(columns, names.path.name)
+    for text in texts:
+        if list(map(column_name, text.headers)) != list(map(column_name, texts[0].headers)):
+            raise UserError(f"{text.path.name} in {names.path.name} has another header than the first part: match it.")
+    if not named:
+        raise UserError(f"{names.path.name} is empty: export it again.")
+    return Source(names.path, named, texts)
+
+
+def _text_batches(connection: Connection, source: Source) -> Iterator[pa.RecordBatch]:
+    sql = [column.sql for column in source.columns.values()]
+    cells = ", ".join(f"nullif(({expression})::VARCHAR, '')" for expression in sql)
+    result = connection.sql(f"SELECT {cells} FROM {source.parquet_scan}")
+    try:
+        yield from (batch.rename_columns(sql) for batch in result.to_arrow_reader(_CELLS_PER_BATCH // len(sql)))
+    except (pa.ArrowException, OSError):
+        raise duckdb.Error from None
+
+
+def _within(max_bytes: int, path: Path, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """A small compressed file can hold a table of any size."""
+    size = 0
+    for batch in batches:
+        size += batch.nbytes
+        limits.check_bytes(f"{path.name}, unpacked,", size // 4, max_bytes)
+        yield batch
+
+
+def _until_failure(batches: Iterator[pa.RecordBatch], failures: list[Exception]) -> Iterator[pa.RecordBatch]:
+    """An error raised inside a DuckDB query would come out as one of DuckDB's."""
+    try:
+        yield from batches
+    except Exception as failure:
+        failures.append(failure)

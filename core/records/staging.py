@@ -1,184 +1,225 @@
-"""Each file cast to typed columns in a table `raw_<name>`, counting what cannot be read."""
+"""Each file as a view `raw_<name>` of typed columns, counting what cannot be read.
 
-import re
+Reading Parquet again costs less than holding its rows. So a typed Parquet file is read where it lies, and any other is
+first cast into a Parquet file of our own.
+"""
+
+from datetime import datetime
 from pathlib import Path
+from secrets import token_hex
 
-import pandas as pd
-
+from .. import limits
 from ..errors import UserError
-from . import dates
-from .database import Connection, literals, scalar
+from .casts import MACROS, TYPES, cast, cleaned, is_typed
+from .database import Connection, literal, parquet, scalar
+from .dates import DateOrder
+from .delimited import FOOTER, TOTAL
+from .examples import example
 from .quality import Checks
-from .schema import TABLES, Kind
-from .source import Source
+from .repairs import Draft, read_numbers, read_times, tidy_ids
+from .schema import TABLES, UNIT_COLUMNS, Kind
+from .source import Column, Source, spelling
+from .units import conversion
 
-_BLANKS = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", ".", "-")
-_TYPES = {"time": "TIMESTAMP", "number": "DOUBLE", "flag": "BOOLEAN"}
 # Past these shares a column is in a form that we do not know, rather than dirty.
 _MOST_UNREADABLE = {"time": 0.05, "number": 0.5, "flag": 0.5}
 _EXPECTED = {"time": "a time such as 2024-03-01 07:00+00:00", "number": "a number", "flag": "0 or 1"}
-
-_MACROS = rf"""
--- Trimming is slow, so it is tried only on text that starts or ends with something unusual.
-CREATE MACRO stripped(x) AS CASE WHEN ascii(x) BETWEEN 33 AND 126 AND ascii(x[-1]) BETWEEN 33 AND 126 THEN x
-    ELSE trim(x, e' \t\r\n' || chr(160)) END;
-CREATE MACRO is_blank(x) AS lower(stripped(x)) IN ({literals(_BLANKS)});
-CREATE MACRO filled(x) AS CASE WHEN NOT is_blank(x) THEN stripped(x) END;
-CREATE MACRO spelling(x) AS CASE WHEN NOT is_blank(x) THEN regexp_replace(lower(x), '[^\pL\pN]', '', 'g') END;
-CREATE MACRO utc(x) AS make_timestamp(epoch_us(x));
-CREATE MACRO iso_time(x) AS CASE
-    WHEN regexp_full_match(x, '\d{{4}}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)?)?)?')
-    THEN utc(try_cast(x AS TIMESTAMPTZ)) END;
-CREATE MACRO without_grouping(x, comma_is_decimal) AS CASE
-    WHEN regexp_full_match(x, '-?\d{{1,3}}(\.\d{{3}})+,\d+') THEN replace(replace(x, '.', ''), ',', '.')
-    WHEN regexp_full_match(x, '-?[1-9]\d{{0,2}}(,\d{{3}})+(\.\d+)?') AND (contains(x, '.') OR NOT comma_is_decimal)
-    THEN replace(x, ',', '')
-    ELSE replace(x, ',', '.') END;
-CREATE MACRO finite(x) AS CASE WHEN isfinite(x) THEN x END;
-CREATE MACRO written_number(x, comma_is_decimal) AS finite(try_cast(without_grouping(
-    regexp_replace(replace(x, '−', '-'), '\pZ*%$|[\x{{a0}}\x{{202f}}]', '', 'g'), comma_is_decimal) AS DOUBLE));
-CREATE MACRO yes_or_no(x) AS coalesce(
-    try_cast(x AS BOOLEAN), try_cast(regexp_replace(trim(x), '[.,]0*$', '') AS BOOLEAN));
-"""
-
-
-def spelling(text: str) -> str:
-    """A category without its case, spacing and punctuation, as staged columns hold it."""
-    return re.sub(r"[\W_]", "", text.lower())
+_EXACT_BELOW = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
 
 def stage(
-    checks: Checks, sources: dict[str, Source], date_order: dates.DateOrder | None, scratch: Path
+    checks: Checks, sources: dict[str, Source], timezone: str, date_order: DateOrder | None, scratch: Path
 ) -> dict[str, int]:
-    """Create every `raw_` table, empty if the export lacks it, and return the row counts of those it has.
+    """Create every `raw_` view, empty if the export lacks the table, and return the row counts of those it has.
 
-    Times without an offset are taken to be in the connection's zone.
+    `tally_<name>` has a row for each id: its `row_count`, how many of them are `timed`, the `earliest` and `latest`.
     """
-    connection = checks.connection
-    connection.execute(_MACROS)
-    for table in TABLES:
-        _load(connection, table, sources.get(table), scratch)
-    _read_other_times(connection, sources, date_order)
-    return {table: _finish(checks, table, source) for table, source in sources.items()}
+    checks.connection.execute(MACROS)
+    drafts = checks.each(lambda own, table: _load(own, table, sources[table], scratch), sources)
+    times = [(draft, name) for draft in drafts for name in _read_from_text(draft, "time")]
+    read_times(checks.connection, times, date_order, timezone)
+    if timezone == "UTC":
+        _report_missing_offsets(checks, drafts)
+    counts = checks.each(lambda own, draft: _finish(own, draft, timezone, scratch), drafts)
+    for table in TABLES.keys() - sources.keys():
+        columns = ", ".join(f'{_null(kind)} AS "{name}"' for name, kind in TABLES[table].columns.items())
+        checks.connection.execute(f"CREATE VIEW raw_{table} AS SELECT {columns} WHERE false")
+    return dict(zip(sources, counts, strict=True))
 
 
-def _cast(source: Source, name: str, kind: Kind) -> str:
-    """Every row pays for this, so it reads the usual forms alone. The rest are read later, from `<name>_unread`."""
-    column, stored = source.columns[name]
-    text = f"({column}::VARCHAR)"
-    if kind == "id" and stored.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
-        return rf"regexp_replace(nullif({text}, 'nan'), '\.0*$', '')"
-    if kind == "time" and stored.startswith(("TIMESTAMP", "DATE")):
-        return f"utc(finite({column}::TIMESTAMPTZ))"
-    if kind == "number" and re.fullmatch(r"DOUBLE|FLOAT|DECIMAL[\d(, )]*|[A-Z]*INT(EGER)?", stored):
-        return f"finite({column}::DOUBLE)"
-    return {
-        "id": f"nullif(stripped({text}), '')",
-        "text": text,
-        "category": f"spelling({text})",
-        "time": f"iso_time({text})",
-        "number": f"finite(try_cast({text} AS DOUBLE))",
-        "flag": f"yes_or_no({text})" if stored != "BOOLEAN" else column,
-    }[kind]
+def _null(kind: Kind) -> str:
+    return f"NULL::{TYPES.get(kind, 'VARCHAR')}"
 
 
-def _load(connection: Connection, table: str, source: Source | None, scratch: Path) -> None:
-    """Beside each time, number or flag, `<name>_unread` keeps any text that did not cast."""
-    cast, unread = [], []
+def _read_from_text(draft: Draft, kind: Kind) -> list[str]:
+    kinds = TABLES[draft.table].columns
+    return [name for name in kinds if kinds[name] == kind and f"{name}_unread" in draft.columns]
+
+
+def _load(checks: Checks, table: str, source: Source, scratch: Path) -> Draft:
+    draft = Draft(table, source, "", {}, is_slow=bool(source.texts))
     for name, kind in TABLES[table].columns.items():
-        if source is None or name not in source.columns:
-            value, text = f"NULL::{_TYPES.get(kind, 'VARCHAR')}", "NULL::VARCHAR"
-        else:
-            value, text = _cast(source, name, kind), f"{source.columns[name][0]}::VARCHAR"
-        cast.append(f'{value} AS "{name}"')
-        if kind in _TYPES:
-            cast.append(f"CASE WHEN {value} IS NULL THEN {text} END AS {name}_unread")
-            unread.append(f"filled({name}_unread) AS {name}_unread")
-    if source is None:
-        connection.execute(f"CREATE TABLE raw_{table} AS SELECT {', '.join(cast)} WHERE false")
-        return
-    key = next(iter(TABLES[table].needed))
-    needed = ", ".join(source.columns[name][0] for name in TABLES[table].needed)
-    first = f"({source.columns[key][0]}::VARCHAR)"
-    # Empty rows go, and so do the headers of files that were joined end to end.
-    is_data = f"CASE WHEN ascii({first}) > 32 THEN lower({first}) <> '{key}' ELSE trim(concat({needed})) <> '' END"
-    selected = f"* REPLACE ({', '.join(unread)})" if unread else "*"
-    with source.scanning(scratch) as scan:
-        connection.execute(
-            f"CREATE TABLE raw_{table} AS SELECT {selected} FROM (SELECT {', '.join(cast)} FROM {scan} WHERE {is_data})"
-        )
-
-
-def _read_other_times(connection: Connection, sources: dict[str, Source], given: dates.DateOrder | None) -> None:
-    """Dates and clock times repeat, so each distinct one is parsed once.
-
-    A file whose dates could be read either way follows the export's other files.
-    """
-    date, clock = (f"regexp_extract({{}}_unread, '{dates.DATE_THEN_CLOCK}', {group})" for group in (1, 2))
-
-    def distinct(part: str, table: str, name: str) -> list[str]:
-        query = f"SELECT DISTINCT {part.replace('{}', name)} FROM raw_{table} WHERE {name}_unread IS NOT NULL"
-        return [text for (text,) in connection.execute(query).fetchall()]
-
-    unread = {
-        (table, name): distinct(date, table, name)
-        for table in sources
-        for name, kind in TABLES[table].columns.items()
-        if kind == "time"
-    }
-    shown = {column: dates.orders_shown(texts) for column, texts in unread.items()}
-    for (table, name), texts in unread.items():
-        if not texts:
+        if (column := source.columns.get(name)) is None or (column.stored == '"NULL"' and name != TABLES[table].key):
             continue
-        orders = shown[table, name] or ({given} if given else set().union(*shown.values()))
-        if len(orders) != 1 and any(map(dates.needs_order, texts)):
-            fix = (
-                "mixes day-first and month-first dates: write them as 2024-03-01"
-                if len(shown[table, name]) > 1
-                else "has dates that could be day-first or month-first: say which with --date-order or on the Data page"
-            )
-            raise UserError(f"{sources[table].path.name}, column {name}, {fix}.")
-        order = next(iter(orders), None)
-        clocks = distinct(clock, table, name)
-        connection.register("days", _lookup(texts, [dates.iso_date(text, order) for text in texts]))
-        connection.register("clocks", _lookup(clocks, list(map(dates.iso_clock, clocks))))
-        connection.execute(f"""
-            UPDATE raw_{table} SET {name} = utc(try_cast(days.iso || ' ' || clocks.iso AS TIMESTAMPTZ))
-            FROM days, clocks
-            WHERE days.written = {date.replace("{}", name)} AND clocks.written = {clock.replace("{}", name)}""")
+        if kind == "number" and name not in UNIT_COLUMNS and conversion(name, column.unit) is None:
+            what = f"{name} is in an unknown unit, {example(column.unit)}"
+            checks.add(table, what, "Left out, since a unit is never guessed.", None, "warning")
+            continue
+        draft.columns |= cast(column, name, kind)
+        draft.is_slow |= not is_typed(column, kind) if kind in TYPES else column.stored != "VARCHAR"
+    with source.scanning(checks.connection) as scan:
+        draft.rows = f"{scan} WHERE {_is_data(table, source)}" if source.texts else scan
+        _refuse_rounded_ids(checks.connection, draft)
+        _settle(checks.connection, draft, scratch)
+    return draft
 
 
-def _lookup(written: list[str], iso: list[str | None]) -> pd.DataFrame:
-    return pd.DataFrame({"written": written, "iso": iso}, dtype="str")
+def _is_data(table: str, source: Source) -> str:
+    """Footers go, and so do the titles and headers of files that were joined end to end."""
+    key, others = source.columns[TABLES[table].key], [column.sql for column in source.columns.values()][1:]
+    titles = {cell for row in source.texts[0].titles for cell in row[:1]}
+    is_title = f"list_contains([{', '.join(map(literal, titles))}]::VARCHAR[], c0)"
+    is_alone = f"trim(concat({', '.join(others) or 'NULL'}), '- ') = ''"
+    return f"""CASE WHEN regexp_full_match({key.sql}, '[\\w-]*\\d[\\w-]*') THEN true ELSE NOT coalesce(
+        spelling({key.sql}) = {literal(spelling(key.header))} OR regexp_full_match(c0, {literal(TOTAL)})
+        OR ({is_alone} AND (trim(coalesce(c0, '')) = '' OR {is_title} OR regexp_full_match(c0, {literal(FOOTER)}))),
+        false) END"""
 
 
-def _finish(checks: Checks, table: str, source: Source) -> int:
-    """Read the numbers written in other ways, count what is still unread, and return the number of rows."""
+def _refuse_rounded_ids(connection: Connection, draft: Draft) -> None:
+    for name, kind in TABLES[draft.table].needed.items():
+        column = draft.source.columns[name]
+        limit = _EXACT_BELOW.get(column.stored) if kind == "id" else None
+        if limit and scalar(connection, f"SELECT max(finite({column.sql})) > {limit} FROM {draft.rows}"):
+            raise UserError(f"{draft.where(name)}: the ids are too long to be stored as floats. Export them as text.")
+
+
+def _settle(connection: Connection, draft: Draft, scratch: Path) -> None:
+    """Make the draft's columns plain columns of its rows, working out now any that are slow to work out."""
+    rows = f"({draft.query})"
+    if draft.is_slow:
+        path = scratch / f"{token_hex(4)}.parquet"
+        options = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 122880, WRITE_BLOOM_FILTER false"
+        connection.execute(f"COPY {rows} TO {literal(str(path))} ({options})")
+        rows = parquet(path)
+    draft.rows, draft.columns = rows, {name: f'"{name}"' for name in draft.columns}
+    draft.joins, draft.is_slow = [], False
+
+
+def _finish(checks: Checks, draft: Draft, timezone: str, scratch: Path) -> int:
     connection = checks.connection
-    columns = {name: kind for name, kind in TABLES[table].columns.items() if name in source.columns}
-    tallies = (
-        f"[count({name}), {f'count({name}_unread) FILTER ({name} IS NULL)' if kind in _TYPES else 0}]"
-        for name, kind in columns.items()
-    )
-    rows, *counts = connection.execute(f"SELECT count(*), {', '.join(tallies)} FROM raw_{table}").fetchall()[0]
-    if not rows:
-        checks.add(table, "the table has no rows", TABLES[table].cost or "Nothing is taken from it.", None, "warning")
-    for (name, kind), (read, unread) in zip(columns.items(), counts, strict=True):
-        given = read + unread
-        if rows and not given and name in TABLES[table].needed:
-            checks.add(table, f"{name} is empty in every row", "Taken as missing.", None, "warning")
-        if unread and kind == "number":
-            number = f"written_number({name}_unread, {source.separator == ';'})"
-            unread -= scalar(connection, f"UPDATE raw_{table} SET {name} = {number} WHERE {number} IS NOT NULL")
-        # Billing has its own codes for "unknown" and "exempt".
-        if unread and unread > _MOST_UNREADABLE[kind] * given and name != "poa_present":
-            raise UserError(
-                f"{source.path.name}, column {name}: {unread:,} of {given:,} values are not {_EXPECTED[kind]}."
+    with draft.source.reading():
+        for name in _present(draft, "id"):
+            tidy_ids(connection, draft, name)
+        read_numbers(checks, draft, _read_from_text(draft, "number"))
+        if timezone != "UTC":
+            _move_to_utc(checks, draft, timezone)
+        _settle(connection, draft, scratch)
+        columns = [f'{_final(draft, name, kind)} AS "{name}"' for name, kind in TABLES[draft.table].columns.items()]
+        remains = [f'"{name}" AS {name}_as_read' for name in _present(draft, "time")]
+        remains += [name for name in draft.columns if name.endswith("_unread")]
+        rows = f"(SELECT {', '.join(columns + remains)} FROM {draft.rows})"
+        connection.execute(f"CREATE VIEW raw_{draft.table} AS SELECT {', '.join(columns)} FROM {draft.rows}")
+        return _tally(checks, draft, rows)
+
+
+def _final(draft: Draft, name: str, kind: Kind) -> str:
+    column = draft.source.columns.get(name, Column(name, name))
+    sql = cleaned(name, kind, column) if name in draft.columns else _null(kind)
+    in_header = [draft.source.columns[value].unit for value in draft.columns if UNIT_COLUMNS.get(value) == name]
+    return f"coalesce({sql}, {literal(in_header[0])})" if any(in_header) else sql
+
+
+def _present(draft: Draft, kind: Kind) -> list[str]:
+    return [
+        name for name, its_kind in TABLES[draft.table].columns.items() if its_kind == kind and name in draft.columns
+    ]
+
+
+def _move_to_utc(checks: Checks, draft: Draft, timezone: str) -> None:
+    """Times without an offset are in the connection's zone, where a clock change makes some of them unclear."""
+    for name in _present(draft, "time"):
+        if not (is_local := draft.columns.get(f"{name}_is_local")):
+            continue
+        value = draft.columns[name]
+        hours = f"""
+            SELECT date_trunc('hour', {value}) AS hour, count(*) AS n FROM {draft.rows} {" ".join(draft.joins)}
+            WHERE {is_local} AND {value} BETWEEN '1890-01-01' AND '2260-01-01' GROUP BY 1"""
+        changes: list[tuple[bool, datetime, int]] = checks.connection.execute(f"""
+            SELECT hour::TIMESTAMPTZ::TIMESTAMP <> hour AS is_skipped, min(hour), sum(n) FROM ({hours})
+            WHERE is_skipped OR (hour::TIMESTAMPTZ - INTERVAL 1 HOUR)::TIMESTAMP = hour
+            GROUP BY 1 ORDER BY 1""").fetchall()
+        for is_skipped, hour, count in changes if name != "birth_date" else []:
+            what = f"the clocks in {timezone} {'skip' if is_skipped else 'repeat'}, such as {hour:%Y-%m-%d %H:%M}"
+            effect = (
+                "Read as an hour later. Check the time zone."
+                if is_skipped
+                else "Read as the second of the two, so up to an hour late. Export times with offsets to settle it."
             )
+            checks.add(draft.table, f"{draft.where(name)}, has times in an hour that {what}", effect, count, "warning")
+        draft.columns[name] = (
+            f"CASE WHEN {is_local} AND {value} < '2260-01-01' THEN utc(finite({value})::TIMESTAMPTZ) ELSE {value} END"
+        )
+        draft.is_slow = True
+
+
+def _report_missing_offsets(checks: Checks, drafts: list[Draft]) -> None:
+    """When some tables give offsets and others do not, the others are likely to be in local time."""
+    timed = [(draft, name) for draft in drafts if (name := TABLES[draft.table].time) and name in draft.columns]
+    local, zoned = [], []
+    for draft, name in timed:
+        with draft.source.reading():
+            is_local = f"{name}_is_local" in draft.columns and scalar(
+                checks.connection,
+                f"SELECT bool_or({name}_is_local) FROM (FROM ({draft.query}) WHERE {name} IS NOT NULL LIMIT 1000)",
+            )
+        if is_local is not None:
+            (local if is_local else zoned).append((draft, name))
+    for draft, name in local if zoned else []:
+        what = f"{draft.where(name)}, has times with no offset, unlike {zoned[0][0].source.path.name}"
+        checks.add(draft.table, what, "Taken as UTC. If they are local, give the time zone.", None, "warning")
+
+
+def _tally(checks: Checks, draft: Draft, rows: str) -> int:
+    """Count each column's values, refuse a column that is mostly unread, and return the number of rows."""
+    table, schema = draft.table, TABLES[draft.table]
+    counts = {"row_count": "count(*)", "timed": f"count({schema.time or '*'})"}
+    counts |= {f"{name}_count": f'count("{name}")' for name in draft.columns if name in schema.columns}
+    counts |= {f"{name}_count": f"count({name})" for name in draft.columns if name.endswith("_unread")}
+    counts |= {f"{name}_as_read_count": f"count({name}_as_read)" for name in _present(draft, "time")}
+    span = {"earliest": f"min({schema.time})", "latest": f"max({schema.time})"} if schema.time else {}
+    selected = ", ".join(f"{sql} AS {name}" for name, sql in (counts | span).items())
+    checks.connection.execute(f"CREATE TABLE tally_{table} AS SELECT {schema.key}, {selected} FROM {rows} GROUP BY 1")
+    sums = ", ".join(f"coalesce(sum({name}), 0)" for name in counts)
+    total = dict(zip(counts, checks.connection.execute(f"SELECT {sums} FROM tally_{table}").fetchall()[0], strict=True))
+    if scalar(checks.connection, rf"SELECT bool_or({schema.key} ~ '\d[.,]\d+E\+\d\d') FROM tally_{table}"):
+        raise UserError(
+            f"{draft.where(schema.key)}: a spreadsheet has shortened ids to the likes of 1.23E+11. Export them as text."
+        )
+    if not total["row_count"]:
+        checks.add(table, "the table has no rows", schema.cost or "Nothing is taken from it.", None, "warning")
+    for name in schema.columns:
+        kept, unread = total.get(f"{name}_count", 0), total.get(f"{name}_unread_count", 0)
+        read = total.get(f"{name}_as_read_count", kept)
+        if total["row_count"] and not read + unread and name in schema.needed:
+            checks.add(table, f"{name} is empty in every row", "Taken as missing.", None, "warning")
         if unread:
-            checks.add(table, f"{name} is not {_EXPECTED[kind]}", "Taken as missing.", unread, "warning")
-        if kind == "time":
-            outside = f"{name} NOT BETWEEN '1890-01-01' AND '2260-01-01'"
-            cleared = scalar(connection, f"UPDATE raw_{table} SET {name} = NULL WHERE {outside}")
-            checks.add(table, f"{name} is a placeholder, before 1890 or after 2259", "Taken as missing.", cleared)
-    return rows
+            _report_unread(checks, draft, name, unread, read + unread)
+        checks.add(table, f"{name} is a placeholder, before 1890 or after 2259", "Taken as missing.", read - kept)
+        if kept and name.endswith("text"):
+            limits.check_note(
+                draft.where(name), scalar(checks.connection, f"SELECT max(length({name})) FROM raw_{table}")
+            )
+    return int(total["row_count"])
+
+
+def _report_unread(checks: Checks, draft: Draft, name: str, unread: int, given: int) -> None:
+    kind = TABLES[draft.table].columns[name]
+    shown = example(scalar(checks.connection, f"SELECT min({name}_unread) FROM {draft.rows}"))
+    # Billing has its own codes for "unknown" and "exempt".
+    if unread > _MOST_UNREADABLE[kind] * given and name != "poa_present":
+        raise UserError(
+            f"{draft.where(name)}: {unread:,} of {given:,} values are not {_EXPECTED[kind]}. One is {shown}."
+        )
+    effect = f"Taken as missing. One in {draft.source.path.name} is {shown}."
+    checks.add(draft.table, f"{name} is not {_EXPECTED[kind]}", effect, unread, "warning")

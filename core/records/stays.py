@@ -1,5 +1,7 @@
 """Patients and hospitalizations joined into stays, and every other table tied to them."""
 
+from collections.abc import Collection
+
 from ..errors import UserError
 from .database import scalar
 from .quality import Checks
@@ -7,6 +9,7 @@ from .schema import TABLES
 from .vocabulary import category, count_unknown
 
 TRANSFER_HOURS = 6
+_FAR_DAYS = 20
 
 _ADMISSIONS = f"""
 CREATE TABLE admissions AS
@@ -45,9 +48,7 @@ FROM raw_patient WHERE patient_id IS NOT NULL
 _STAYS = """
 CREATE TABLE stays AS
 WITH last_signs AS (
-    SELECT stay, max(recorded_dttm) AS last_sign
-    FROM (SELECT stay, recorded_dttm FROM vitals UNION ALL SELECT stay, recorded_dttm FROM respiratory_support)
-    GROUP BY stay
+    SELECT stay, max(latest) AS last_sign FROM ({signs}) JOIN admissions USING (hospitalization_id) GROUP BY stay
 ), joined AS (
     SELECT stay, patient_id, min(admission) AS admission,
         first(hospitalization_id ORDER BY admission, hospitalization_id) AS hospitalization_id,
@@ -76,7 +77,7 @@ FROM judged
 """
 
 
-def create_stays(checks: Checks) -> None:
+def create_stays(checks: Checks, found: Collection[str]) -> None:
     """Create `admissions` and `stays`, and a view of each charted table with its `stay`."""
     connection = checks.connection
     connection.execute(_ADMISSIONS)
@@ -93,36 +94,61 @@ def create_stays(checks: Checks) -> None:
             raise UserError(
                 f"The {table} table repeats a {key} with different details in {repeats:,} of its rows: keep one each."
             )
-    for table in TABLES:
-        if table != "roster":
-            _refuse_foreign_ids(checks, table)
-        if table != "hospitalization" and "hospitalization_id" in TABLES[table].needed:
-            _tie_to_stays(checks, table)
-    connection.execute(_STAYS)
+    checks.each(
+        lambda own, table: _tie_to_stays(own, table, table in found),
+        [table for table in TABLES if table != "hospitalization"],
+    )
+    signed = [table for table in ("vitals", "respiratory_support") if table in found]
+    signs = " UNION ALL ".join(f"SELECT hospitalization_id, latest FROM tally_{table}" for table in signed)
+    connection.execute(_STAYS.format(signs=signs))
     _count_problems(checks)
 
 
+def _tie_to_stays(checks: Checks, table: str, is_found: bool) -> None:
+    if is_found and table != "roster":
+        _refuse_foreign_ids(checks, table)
+    if TABLES[table].key == "hospitalization_id":
+        timed = f"WHERE {time} IS NOT NULL" if (time := TABLES[table].time) else ""
+        checks.connection.execute(f"""
+            CREATE VIEW {table} AS SELECT admissions.stay, raw.*
+            FROM raw_{table} AS raw JOIN admissions USING (hospitalization_id) {timed}""")
+        if is_found:
+            _count_strays(checks, table)
+
+
 def _refuse_foreign_ids(checks: Checks, table: str) -> None:
-    key = next(iter(TABLES[table].needed))
-    none_match = f"EXISTS (FROM raw_{table}) AND NOT EXISTS (FROM raw_{table} SEMI JOIN admissions USING ({key}))"
-    if scalar(checks.connection, f"SELECT {none_match}"):
+    key = TABLES[table].key
+    # An id is written another way if it is unknown, but is a known one that has no rows here but for leading zeros.
+    ids, matched, unpadded = checks.connection.execute(f"""
+        WITH ours AS (SELECT DISTINCT {key} AS id FROM admissions), theirs AS (SELECT {key} AS id FROM tally_{table}),
+            strays AS (FROM theirs ANTI JOIN ours USING (id)), unused AS (FROM ours ANTI JOIN theirs USING (id))
+        SELECT count(*), count(*) - (SELECT count(*) FROM strays),
+            (SELECT count(*) FROM strays SEMI JOIN unused ON ltrim(strays.id, '0') = ltrim(unused.id, '0'))
+        FROM theirs""").fetchall()[0]
+    if ids and not matched:
         raise UserError(
             f"No {key} in the {table} table is in the hospitalization table: "
             "check that both write ids the same way, leading zeros included."
         )
+    if unpadded:
+        raise UserError(
+            f"{unpadded:,} values of {key} in the {table} table differ from the hospitalization table's in their "
+            "leading zeros, as 7 does from 007: export both as text."
+        )
 
 
-def _tie_to_stays(checks: Checks, table: str) -> None:
-    times = [name for name, kind in TABLES[table].needed.items() if kind == "time"]
-    timed = " AND ".join(["true", *(f"{name} IS NOT NULL" for name in times)])
-    checks.connection.execute(f"""
-        CREATE VIEW {table} AS SELECT admissions.stay, raw.*
-        FROM raw_{table} AS raw JOIN admissions USING (hospitalization_id) WHERE {timed}""")
-    strays, untimed = checks.connection.execute(f"""
-        SELECT count(*) FILTER (stay IS NULL), count(*) FILTER (NOT ({timed}))
-        FROM raw_{table} LEFT JOIN admissions USING (hospitalization_id)""").fetchall()[0]
-    checks.add(table, "hospitalization_id is not in the hospitalization table", "Left out.", strays, "warning")
-    checks.add(table, f"no {' or '.join(times)}", "Left out.", untimed, "warning")
+def _count_strays(checks: Checks, table: str) -> None:
+    time = TABLES[table].time
+    far = f"latest < admission - INTERVAL {_FAR_DAYS} DAY OR earliest > discharge + INTERVAL {_FAR_DAYS} DAY"
+    strays, untimed, outside, rows = checks.connection.execute(f"""
+        SELECT sum(row_count) FILTER (stay IS NULL), sum(row_count - timed),
+            sum(timed) FILTER ({far if time else "false"}), sum(row_count)
+        FROM tally_{table} LEFT JOIN admissions USING (hospitalization_id)""").fetchall()[0]
+    checks.add(table, "hospitalization_id is not in the hospitalization table", "Left out.", strays or 0, "warning")
+    checks.add(table, f"no {time}", "Left out.", untimed or 0, "warning")
+    if outside and outside > rows / 10:
+        what = f"{time} is over {_FAR_DAYS} days outside the hospitalization"
+        checks.add(table, what, "Kept. Check that both tables write dates the same way.", outside, "warning")
 
 
 def _count_problems(checks: Checks) -> None:

@@ -1,12 +1,12 @@
 """CLIF's categories and measurements, under one name each whatever the version."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ..resources import asset_table
-from .database import literal
+from .database import literals
 from .quality import Checks, Severity
-from .staging import spelling
+from .source import spelling
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,6 @@ class Measure:
     decimals: int = 0
     scale: float = 1
     also: tuple[str, ...] = ()
-    units: dict[str, float] = field(default_factory=dict)
 
     def amount(self, value: float) -> str:
         space = "" if self.unit[:1] in ("", "%", "/") else " "
@@ -39,12 +38,9 @@ MEASURES = EXTUBATION_MEASURES | _SUPPORT_MEASURES
 
 def category(kind: str, column: str) -> str:
     """SQL for our name of a staged category: NULL if it is missing or unknown."""
-    cases = " ".join(
-        f"WHEN {literal(spelling(written))} THEN {literal(name)}"
-        for name, others in asset_table("categories")[kind].items()
-        for written in (name, *others)
-    )
-    return f"(CASE {column} {cases} END)"
+    listed = asset_table("categories")[kind]
+    names = {spelling(written): name for name, others in listed.items() for written in (name, *others)}
+    return f"map([{literals(list(names))}], [{literals(list(names.values()))}])[{column}]"
 
 
 def count_unknown(checks: Checks, table: str, column: str, kind: str, effect: str, severity: Severity) -> None:

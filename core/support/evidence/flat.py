@@ -84,7 +84,7 @@ def read_flat(path: Path, roles: Roles, encoding: str | None = None) -> Flat:
 def read_like(path: Path, covariates: pd.DataFrame, encoding: str | None = None) -> pd.DataFrame:
     """Another file's rows, with the names and types of `covariates`. Its other columns are not read."""
     names = list(covariates.columns)
-    table = read_text_table(path, names, encoding)
+    table = read_text_table(path, names, encoding, keep_empty_rows=True)
     table = table[[column_name(name) for name in names]].set_axis(names, axis=1)
     text = [name for name in names if covariates[name].dtype != float]
     typed = _as_floats(typed_table(table, as_text=text))

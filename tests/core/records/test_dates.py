@@ -1,6 +1,6 @@
 import pytest
 
-from core.records.dates import iso_clock, iso_date, needs_order, orders_shown
+from core.records.dates import iso_clock, iso_date, needs_order, orders_shown, zone_offsets
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_dates(written, order, iso):
     ],
 )
 def test_clocks(written, iso):
-    assert iso_clock(written) == iso
+    assert iso_clock(written, zone_offsets("UTC")) == iso
 
 
 def test_the_order_is_proved_or_asked_for():

@@ -67,7 +67,7 @@ def test_a_refusal_names_the_cause_and_no_patient(tmp_path, name, content, messa
     assert "jane" not in str(refusal.value).lower()
 
 
-def test_a_file_over_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("core.limits.EXPORT_FILE_BYTES", 10)
+def test_a_file_over_the_limit_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN)
     with pytest.raises(UserError, match="over the limit"):
-        read(tmp_path / "a.csv", CLEAN)
+        read_text_table(tmp_path / "a.csv", max_bytes=10)

@@ -1,0 +1,153 @@
+"""Ids, times and numbers that the usual casts left unread. Values repeat, so each distinct one is read once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from ..errors import UserError
+from . import dates
+from .database import Connection, create_table, scalar
+from .examples import example, shape
+from .numerals import Mark, Numeral, ambiguous, decimal_mark, marks_shown, numeral
+from .quality import Checks
+from .schema import UNIT_COLUMNS
+from .source import Source
+from .units import Conversion, conversion
+
+_PERSONAL_DATES = ("birth_date", "death_dttm")
+
+
+@dataclass
+class Draft:
+    """A table on its way to being staged. `columns` is SQL by name, over the relation `rows` and its `joins`."""
+
+    table: str
+    source: Source
+    rows: str
+    columns: dict[str, str]
+    joins: list[str] = field(default_factory=list)
+    is_slow: bool = False
+
+    @property
+    def query(self) -> str:
+        columns = ", ".join(f'{sql} AS "{name}"' for name, sql in self.columns.items())
+        return f"SELECT {columns} FROM {self.rows} {' '.join(self.joins)}"
+
+    def where(self, name: str) -> str:
+        return f"{self.source.path.name}, column {name}"
+
+    def look_up(self, name: str, lookup: str) -> None:
+        """Take the column's unread values from the table `lookup`, whose `written` are those that can be read."""
+        self.joins.append(f"LEFT JOIN {lookup} ON {lookup}.written = {name}_unread")
+        self.columns[name] = f"CASE WHEN {name}_unread IS NULL THEN {name} ELSE {lookup}.value END"
+        self.columns[f"{name}_unread"] = f"CASE WHEN {lookup}.value IS NULL THEN {name}_unread END"
+        self.is_slow = True
+
+
+def tidy_ids(connection: Connection, draft: Draft, name: str) -> None:
+    ids = f"SELECT DISTINCT {name} AS id FROM {draft.rows}"
+    if scalar(connection, f"SELECT bool_or(id IS DISTINCT FROM tidy_id(id)) FROM ({ids})"):
+        draft.columns[name], draft.is_slow = f"tidy_id({name})", True
+
+
+def read_times(
+    connection: Connection, columns: list[tuple[Draft, str]], given: dates.DateOrder | None, timezone: str
+) -> None:
+    """A column whose dates could be read either way follows the `given` order, or else the export's other columns."""
+    unread = [(draft, name, texts) for draft, name in columns if len(texts := _unread(connection, draft, name))]
+    days = [{dates.split_time(text)[0] for text in _each(texts)} for _, _, texts in unread]
+    shown = list(map(dates.orders_shown, days))
+    zones = dates.zone_offsets(timezone)
+    for (draft, name, texts), its_days, its_orders in zip(unread, days, shown, strict=True):
+        orders = its_orders or ({given} if given else set().union(*shown))
+        if len(orders) != 1 and (unclear := min(filter(dates.needs_order, its_days), default=None)):
+            raise _unclear_order(draft, name, unclear, is_mixed=len(its_orders) > 1)
+        order = next(iter(orders), None)
+        iso = pa.array((_iso(text, order, zones, name == "birth_date") for text in _each(texts)), pa.string())
+        lookup = f"times_{draft.table}_{name}"
+        connection.register("read", pa.table({"written": texts, "iso": iso}))
+        connection.execute(
+            f"CREATE TABLE {lookup} AS SELECT written, iso_time(iso) AS value, has_no_offset(iso) AS is_local FROM read"
+        )
+        draft.look_up(name, lookup)
+        draft.columns[f"{name}_is_local"] = f"coalesce({lookup}.is_local, {name}_is_local)"
+
+
+def read_numbers(checks: Checks, draft: Draft, names: list[str]) -> None:
+    connection = checks.connection
+    found = {
+        name: {text: number for text in _each(_unread(connection, draft, name)) if (number := numeral(text))}
+        for name in names
+    }
+    if all(number.is_ambiguous and "." in text for column in found.values() for text, number in column.items()):
+        for name in names:  # Nothing suggests that the points are other than decimal.
+            draft.columns[f"{name}_unread"] = f"CASE WHEN {name} IS NULL THEN {name}_unread END"
+        return
+    shown = {name: marks_shown(found[name].values()) | _points(connection, draft, name) for name in names}
+    for name, numerals in found.items():
+        rows = []
+        for text, number in numerals.items():
+            mark = decimal_mark(text, shown[name], set().union(*shown.values()), draft.source.separator)
+            if mark is None and number.is_ambiguous:
+                raise UserError(f"{draft.where(name)}: {ambiguous(example(text))}.")
+            rows.append((text, _in_column_unit(draft, name, number, mark or "."), number.unit or None, number.is_bound))
+        if rows:
+            _use_numbers(checks, draft, name, rows)
+
+
+def _use_numbers(
+    checks: Checks, draft: Draft, name: str, rows: list[tuple[str, float | None, str | None, bool]]
+) -> None:
+    lookup = f"numbers_{draft.table}_{name}"
+    types = {"written": "VARCHAR", "value": "DOUBLE", "stated": "VARCHAR", "is_bound": "BOOLEAN"}
+    create_table(checks.connection, lookup, types, rows)
+    draft.look_up(name, lookup)
+    if unit := UNIT_COLUMNS.get(name):
+        # "50 mcg" agrees with a column that says mcg/h.
+        column = draft.columns.get(unit, "NULL::VARCHAR")
+        agrees = f"{lookup}.stated IS NULL OR starts_with(lower({column}), lower({lookup}.stated) || '/')"
+        draft.columns[unit] = f"CASE WHEN {agrees} THEN {column} ELSE {lookup}.stated END"
+    if bound := next((text for text, *_, is_bound in rows if is_bound), None):
+        bounded = f"{draft.rows} JOIN {lookup} ON written = {name}_unread WHERE is_bound"
+        checks.count(draft.table, bounded, f"{name} is a bound, such as {example(bound)}", "Taken as that number.")
+
+
+def _in_column_unit(draft: Draft, name: str, number: Numeral, mark: Mark) -> float | None:
+    """A column that holds one measure has one unit: its header's, or else CLIF's."""
+    if name in UNIT_COLUMNS or not number.unit:
+        return number.value(mark)
+    stated, own = conversion(name, number.unit), conversion(name, draft.source.columns[name].unit) or Conversion()
+    return None if stated is None else stated.of(number.value(mark)) / own.factor + own.zero
+
+
+def _points(connection: Connection, draft: Draft, name: str) -> set[Mark]:
+    fractions = f"FROM {draft.rows} WHERE {name}_unread IS NULL AND {name} <> floor({name})"
+    return {"."} if scalar(connection, f"SELECT EXISTS ({fractions})") else set()
+
+
+def _unread(connection: Connection, draft: Draft, name: str) -> pa.ChunkedArray:
+    query = f"SELECT DISTINCT {name}_unread FROM {draft.rows} WHERE {name}_unread IS NOT NULL ORDER BY 1"
+    return connection.sql(query).to_arrow_table(100_000).column(0)
+
+
+def _each(texts: pa.ChunkedArray) -> Iterator[str]:
+    return (text for chunk in texts.chunks for text in chunk.to_pylist())
+
+
+def _iso(text: str, order: dates.DateOrder | None, zones: dict[str, str], is_past: bool) -> str | None:
+    date, clock = dates.split_time(text)
+    parts = dates.iso_date(date, order, is_past), dates.iso_clock(clock, zones)
+    return None if None in parts else "{} {}".format(*parts)
+
+
+def _unclear_order(draft: Draft, name: str, date: str, is_mixed: bool) -> UserError:
+    shown = shape(date) if name in _PERSONAL_DATES or not date[0].isdigit() else f'"{date}"'
+    if is_mixed:
+        problem = f"mixes day-first and month-first dates, so {shown} is unclear: write them as 2024-03-01"
+    else:
+        problem = (
+            f"has dates that could be day-first or month-first, such as {shown}: "
+            "say which with --date-order or on the Data page"
+        )
+    return UserError(f"{draft.where(name)}, {problem}.")

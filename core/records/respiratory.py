@@ -1,0 +1,56 @@
+"""Rows of respiratory support, with impossible settings removed."""
+
+from .database import drop_duplicates
+from .plausibility import report_impossible
+from .quality import Checks
+from .schema import VENTILATOR_COLUMNS
+from .vocabulary import MEASURES, category, count_unknown
+
+_TABLE = "respiratory_support"
+
+# Only rows that share their moment can repeat a value, and DISTINCT over all would take longer than the rest together.
+VENTILATOR_MEASUREMENTS = f"""
+WITH settings AS MATERIALIZED (
+    SELECT stay, time, {", ".join(VENTILATOR_COLUMNS)},
+        CASE WHEN peep_obs > peep_set THEN peep_obs - peep_set WHEN peep_obs <= peep_set THEN 0 END AS auto_peep,
+        CASE WHEN mode IN ('ps_or_cpap', 't_piece') OR device = 't_piece'
+            THEN 1000 * resp_rate_obs / tidal_volume_obs END AS rsbi,
+        (stay, time) IN (SELECT stay, time FROM respiratory GROUP BY ALL HAVING count(*) > 1) AS is_shared
+    FROM respiratory SEMI JOIN followed USING (stay)
+), long AS NOT MATERIALIZED (
+    FROM settings UNPIVOT (value FOR name IN ({", ".join(VENTILATOR_COLUMNS)}, auto_peep, rsbi))
+)
+SELECT stay, time, name, value FROM long WHERE NOT is_shared
+UNION ALL SELECT DISTINCT stay, time, name, value FROM long WHERE is_shared
+"""
+
+
+def create_respiratory(checks: Checks) -> None:
+    """Create `respiratory`, with a row for each charted row."""
+    settings = {name: f"rounded({name})" for name in VENTILATOR_COLUMNS}
+    settings["fio2_set"] = "rounded(CASE WHEN fio2_set > 1 THEN fio2_set / 100 ELSE fio2_set END)"
+    fits = {name: "{} BETWEEN {} AND {}".format(value, *MEASURES[name].range) for name, value in settings.items()}
+    checks.connection.execute(f"""
+        CREATE TABLE respiratory AS
+        SELECT stay, recorded_dttm AS time,
+            coalesce({category("device", "device_category")}, CASE WHEN device_category <> '' THEN 'other' END)
+                AS device,
+            {category("mode", "mode_category")} AS mode, coalesce(tracheostomy, false) AS tracheostomy,
+            {", ".join(f"CASE WHEN {fits[name]} THEN {value} END AS {name}" for name, value in settings.items())}
+        FROM {_TABLE}""")
+    repeats = drop_duplicates(
+        checks.connection, "respiratory", f"stay, time, device, mode, tracheostomy, {', '.join(settings)}"
+    )
+    count_unknown(checks, _TABLE, "device_category", "device", "These rows say neither on nor off.", "warning")
+    count_unknown(checks, _TABLE, "mode_category", "mode", "Taken as missing.", "note")
+    no_device, percentages, *counts = checks.connection.execute(f"""
+        SELECT count(*) - count(device_category), count(*) FILTER (fio2_set BETWEEN 21 AND 100),
+            {", ".join(f"[count(nullif({fits[name]}, true)), count({name})]" for name in settings)}
+        FROM {_TABLE}""").fetchall()[0]
+    checks.add(_TABLE, "no device", "These rows say neither on nor off.", no_device)
+    checks.add(_TABLE, "FiO2 as a percentage", "Divided by 100.", percentages)
+    for (name, value), (impossible, rows) in zip(settings.items(), counts, strict=True):
+        report_impossible(checks, name, f"(SELECT {value} AS value FROM {_TABLE})", impossible, rows)
+    slips = {name: impossible for name, (impossible, _) in zip(settings, counts, strict=True)}
+    checks.add_named(_TABLE, "impossible values", "Taken as missing.", slips)
+    checks.add(_TABLE, "duplicates", "Counted once.", repeats.total())
