@@ -69,7 +69,10 @@ class CachedRules:
         return self.rules.identity
 
     def read(self, texts: Sequence[str], on_progress: OnProgress | None = None) -> list[Reading]:
-        return _with_cache(self.cache_file, partial(self._read, texts, on_progress))
+        from .rules.reader import collector_paused
+
+        with collector_paused():
+            return _with_cache(self.cache_file, partial(self._read, texts, on_progress))
 
     def _read(self, texts: Sequence[str], on_progress: OnProgress | None, cache: "_Cache") -> list[Reading]:
         salt = f"{self.identity}:{code_digest('core/notes/rules/*.py')}:".encode()

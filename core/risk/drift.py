@@ -21,6 +21,7 @@ from .model import RiskModel
 MIN_PATIENTS = 30
 SHIFT_LIMIT = 0.25
 MISSING_LIMIT = 0.10
+_RATIO_LIMIT, _SLOPE_LIMIT = 1.1, 1.25
 _Z_95 = 1.959964
 _MOST_PERIODS = 8
 _PATIENTS_PER_PERIOD = 60
@@ -42,8 +43,8 @@ class Inputs(BaseModel):
     @classmethod
     def of(cls, model: RiskModel, patients: pd.DataFrame) -> Self:
         matrix = bedside_matrix(patients)[model.final.columns]
-        summary = matrix.agg(["count", "mean", "var", "median"]).fillna(0)
-        columns = {name: Spread(known=n, mean=m, variance=v, median=mid) for name, (n, m, v, mid) in summary.items()}
+        parts = {"known": matrix.count(), "mean": matrix.mean(), "variance": matrix.var(), "median": matrix.median()}
+        columns = {name: Spread(**row) for name, row in pd.DataFrame(parts).fillna(0).to_dict("index").items()}
         return cls(patients=len(matrix), columns=columns)
 
 
@@ -117,14 +118,14 @@ class Drift(BaseModel):
     def findings(self) -> list[str]:
         """What has clearly changed, in words."""
         found, ratio, slope, auroc = [], self.outcomes.ratio, self.outcomes.slope, self.outcomes.auroc
-        if ratio and not ratio.low <= 1 <= ratio.high:
+        if ratio and _is_off(ratio, _RATIO_LIMIT):
             found.append(
                 f"Risks are too {'low' if ratio.value > 1 else 'high'}: {ratio.value:.2f} times as many failed as "
                 f"predicted (95% interval {ratio.low:.2f} to {ratio.high:.2f}, n = {ratio.n:,})."
             )
         if slope and auroc and auroc.low <= 0.5 and slope.high < 1:
             found.append(f"The model is no longer clearly better than chance: AUROC {auroc.value:.2f}.")
-        elif slope and not slope.low <= 1 <= slope.high:
+        elif slope and _is_off(slope, _SLOPE_LIMIT):
             found.append(
                 f"Risks are too {'timid' if slope.value > 1 else 'extreme'}: the calibration slope is "
                 f"{slope.value:.2f} (95% interval {slope.low:.2f} to {slope.high:.2f})."
@@ -163,7 +164,7 @@ def measure_drift(
     table = table[table["extubation_time"] > since]
     recent = table[table["included"] | (table["exclusion_reason"] == "unknown_outcome")]
     known = table[table["included"]]
-    inputs = list(_compared(trained_on, Inputs.of(model, recent))) if len(recent) >= MIN_PATIENTS else []
+    inputs = list(compare_inputs(trained_on, Inputs.of(model, recent))) if len(recent) >= MIN_PATIENTS else []
     return Drift(
         since=since,
         patients=len(recent),
@@ -183,7 +184,7 @@ def last_days(since: datetime, end: datetime, days: int | None) -> datetime:
     return since if days is None else max(since, end - timedelta(days=days))
 
 
-def _compared(before: Inputs, after: Inputs) -> Iterator[InputDrift]:
+def compare_inputs(before: Inputs, after: Inputs) -> Iterator[InputDrift]:
     """A change is marked if it is large, and too clear for chance among this many comparisons (Bonferroni)."""
     strict = NormalDist().inv_cdf(1 - 0.025 / (2 * len(before.columns))) / _Z_95
     for column, old in before.columns.items():
@@ -234,6 +235,11 @@ def _differ(old: Estimate, new: Estimate, strict: float) -> bool:
     pooled = (old.value * old.n + new.value * new.n) / (old.n + new.n)
     error = (pooled * (1 - pooled) * (1 / old.n + 1 / new.n)) ** 0.5
     return abs(new.value - old.value) > strict * _Z_95 * error
+
+
+def _is_off(estimate: Estimate, factor: float) -> bool:
+    """Clearly not 1, and by enough to matter: with thousands of patients no model is exactly right."""
+    return not (estimate.low <= 1 <= estimate.high or 1 / factor < estimate.value < factor)
 
 
 def _is_clear(change: Estimate, limit: float, strict: float) -> bool:

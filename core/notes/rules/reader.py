@@ -42,7 +42,7 @@ class RuleReader:
 
     def read(self, texts: Sequence[str], on_progress: OnProgress | None = None) -> list[Reading]:
         readings = []
-        with _collector_paused():
+        with collector_paused():
             for done, reading in enumerate(self._readings(texts), start=1):
                 readings.append(reading)
                 if on_progress and (done % _NOTES_PER_REPORT == 0 or done == len(texts)):
@@ -65,7 +65,7 @@ class RuleReader:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Reading leaves no cycles, so the garbage collector would only walk the growing list of readings."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -77,7 +77,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _read_task(texts: Sequence[str], vocabulary: Vocabulary) -> list[Reading]:
-    with _collector_paused():
+    with collector_paused():
         readings = list(_read_in_batches(texts, vocabulary))
         # A joblib worker collects garbage every second, which would walk the whole lexicon each time.
         gc.freeze()
