@@ -23,14 +23,11 @@ _LABELS = {"yes": "Yes", "no": "No", "not_sure": "Not sure"}
 _NOTICE = "guideline-notice"
 
 
-def draw_questions(page: Page, patient: Patient, advised: str | None) -> None:
-    """First those that could change the verdict or rule out the `advised` mode. One that is answered stays there."""
+def draw_questions(page: Page, patient: Patient, advised: Sequence[str | None]) -> None:
+    """First those that could change the verdict or rule out an `advised` mode. One that is answered stays there."""
     suspected = [tag for tag in patient.suspected if TAGS[tag].effects]
-    pressing = {
-        *patient.ruling.provisional,
-        *patient.unchecked_against(advised if advised in MODES else None),
-        *suspected,
-    }
+    unchecked = [tag for mode in MODES if mode in advised for tag in patient.unchecked_against(mode)]
+    pressing = {*patient.ruling.provisional, *unchecked, *suspected}
     first = [tag for tag, finding in patient.findings.items() if tag in pressing or finding.answered_by]
     draw("guideline_standing", verdict=patient.headline, ruling=patient.ruling, pressing=len(pressing))
     _show_notice("answers")

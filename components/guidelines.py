@@ -14,7 +14,7 @@ from core.guidelines.consultations import Consultation, chart_of
 from core.guidelines.documents import with_documents
 from core.guidelines.patient import Patient
 from core.guidelines.recorded import Recorded, recorded_cases
-from core.guidelines.verdicts import ModelAdvice, ShownAdvice, alerts, headline
+from core.guidelines.verdicts import MODES, ModelAdvice, ShownAdvice, alerts, headline
 from core.jobs import Job, JobStatus
 from core.templates import render
 
@@ -69,10 +69,12 @@ def verdicts_html(page: Page, audit: Audit) -> str:
 
 def draw_details(page: Page, audit: Audit) -> None:
     """The questions, the values that the rules were given, and the review."""
+    llm = audit.consultation and audit.consultation.opinion
+    suggested = [mode for mode in MODES if llm and llm.preferred in (mode, "either")]
     questions, rest = st.columns(2, gap="large")
     with questions:
         st.subheader("What the records cannot tell", anchor="questions")
-        draw_questions(page, audit.patient, audit.model.choice)
+        draw_questions(page, audit.patient, [audit.model.choice, *suggested])
     with rest:
         st.subheader("What the rules were given")
         draw("guideline_case", patient=audit.patient, quantities=QUANTITIES, conditions=CONDITIONS)

@@ -59,7 +59,13 @@ class Patient:
             return ruling
         # Contraindications hold at any age, but no recommendation does.
         silent = audit(Case(id="patient"))
-        return replace(silent, situation="Not an adult", missing=(), contraindications=ruling.contraindications, warnings=ruling.warnings)
+        return replace(
+            silent,
+            situation="Not an adult",
+            missing=(),
+            contraindications=ruling.contraindications,
+            warnings=ruling.warnings,
+        )
 
     def supposing(self, tag: str) -> Verdict:
         """The verdict if an unconfirmed condition proved true."""
