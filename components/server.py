@@ -23,6 +23,7 @@ from core.errors import UserError
 
 from .access import gate
 from .html import draw, notice
+from .warm_up import warm_up
 
 # New at each start, which signs everyone out: no file then holds what a sign-in could be forged with.
 _COOKIE_SECRET = secrets.token_hex(32)
@@ -48,7 +49,7 @@ def server_options() -> dict[str, Any]:
         "routes": [Route("/ward", lambda request: RedirectResponse(f"/?{request.url.query}"))],
         "middleware": [Middleware(Guard, sign_in, _has_signed_in)],
         "on_script_error": _show_error,
-        "lifespan": _announce,
+        "lifespan": _begin,
     }
 
 
@@ -78,11 +79,12 @@ def _show_error(error: Exception) -> bool:
 
 
 @asynccontextmanager
-async def _announce(app: object) -> AsyncIterator[None]:
+async def _begin(app: object) -> AsyncIterator[None]:
     address, sign_in = config.get_option("server.address") or "0.0.0.0", gate().sign_in
     listening = server_util.get_url(f"[{address}]" if ":" in address else address)
     who = f"People sign in at {sign_in.url}" if sign_in else "Only this machine can reach it."
     print(f"offvent is listening on {listening}\n{who}", flush=True)
     if not sign_in and not config.get_option("server.headless"):
         webbrowser.open(listening)
+    warm_up()
     yield
