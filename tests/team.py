@@ -35,9 +35,9 @@ def write_access(workspace, url="https://offvent.invalid", issuer="https://login
     return workspace.root / FILE_NAME
 
 
-def loopback_only(folder):
+def loopback_only(folder, more=""):
     """An environment whose Python processes print, and then refuse, any request to another machine."""
-    (folder / "sitecustomize.py").write_text(_LOOPBACK_ONLY)
+    (folder / "sitecustomize.py").write_text(_LOOPBACK_ONLY + more)
     return {name: value for name, value in os.environ.items() if "proxy" not in name.lower()} | {
         "PYTHONPATH": str(folder),
         "OFFVENT_FULL_ERRORS": "",

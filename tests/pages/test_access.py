@@ -1,0 +1,239 @@
+"""A team's server with a real sign-in, on an export whose ids, names and notes are markup and formulas."""
+
+import csv
+import http.client
+import re
+import subprocess
+import sys
+from types import SimpleNamespace
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from components.menu import PAGES, address_of
+from core.access.log import LISTED, AccessLog
+from core.cli import main
+from core.notes.readers import ReaderSettings
+from core.resources import ROOT
+from core.site import Site
+from core.workspace import WORKSPACE_VARIABLE, Workspace
+from tests.browser import free_port, serving
+from tests.exports import HandExport
+from tests.fake_llm import fake_server, gives_opinion
+from tests.team import OUTSIDE, ROLES, SECRET, loopback_only, provider, sign_in, write_access
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+# The images are on the server's own origin, so that the browser's policy would not hide a request for one.
+MARKUP = "<img src=/leak> ![x](/leak) <u>u</u> **b** $x^2$"
+STAY, NAME, NOTE, REPLY = (f"={what}-canary {MARKUP}" for what in ("id", "name", "note", "reply"))
+RESEARCH = {"Cohort explorer", "Model performance", "Support evidence", "Reader quality", "Data", "Model versions"}
+OPENS = {
+    "clinician": {"Ward", "Patient", "Respiratory support", *RESEARCH},
+    "researcher": RESEARCH,
+    "annotator": {"Annotate", "Reader quality"},
+    "admin": {"Reader quality", "Data", "Model versions", "Access log"},
+}
+FAULT = f"""
+import os
+
+def fail(event, arguments):
+    if event == "sqlite3.connect" and os.path.exists(os.environ["PYTHONPATH"] + "/fault"):
+        raise ValueError({NAME!r})
+
+sys.addaudithook(fail)
+"""
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    folder, export, port = tmp_path_factory.mktemp("team"), HandExport(), free_port()
+    stay = export.stay(STAY, left=None).ventilated(0, 50, off=None, fio2_set=0.4, peep_set=5, plateau_pressure_obs=20)
+    stay.vital(49, "spo2", 97).vital(49, "temp_c", 37).vital(49, "respiratory_rate", 18).lab(49, "bun", 20)
+    stay.note(48, f"{NOTE}. Weak cough.").row("roster", name=NAME).location(0, 500, "icu", MARKUP)
+    workspace, url = Workspace(folder / "workspace"), f"http://127.0.0.1:{port}"
+    with provider(url) as issuer, fake_server(gives_opinion(quote="Weak cough", explanation=REPLY)) as model:
+        site = Site.open(export.write(folder / "north"), workspace)
+        site = site.changed(audit_model=ReaderSettings(reader="endpoint", url=model.url, model="fake"))
+        site.build()
+        assert main(["labels", "create", "round", "--development=1", "--test=1", *site.arguments()]) == 0
+        write_access(workspace, url, issuer)
+        log = folder / "console.txt"
+        options = {"port": port, "env": loopback_only(folder, FAULT), "stderr": subprocess.STDOUT}
+        with log.open("w") as console, serving(*site.arguments(), stdout=console, **options):
+            yield SimpleNamespace(
+                url=url, issuer=issuer, workspace=workspace, folder=folder, console=log.read_text, model=model
+            )
+    assert not re.findall(f"{OUTSIDE}|canary|{SECRET}", log.read_text())
+
+
+@pytest.fixture
+def tab(page, team):
+    """Also keeps all that the server sends, which covers hover text and whatever is sent but not drawn."""
+    page.received, requested = [], []
+    page.on("websocket", lambda socket: socket.on("framereceived", page.received.append))
+    page.on("request", lambda request: requested.append(request.url))
+    yield page
+    assert not [url for url in requested if "leak" in url or "canary" in url]
+    assert all(url.startswith((f"{team.url}/", f"{team.issuer}/", "blob:", "data:")) for url in requested)
+
+
+def canaries(tab):
+    return {found.decode() for frame in tab.received for found in re.findall(rb"(\w{2,5})-canary", frame)}
+
+
+def arrive(tab, title):
+    expect(tab.get_by_role("heading", name=title, level=1, exact=True)).to_be_visible()
+    expect(tab.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    expect(tab.get_by_test_id("stException")).to_have_count(0)
+    expect(tab.locator("u, .katex, img[src$=leak]")).to_have_count(0)
+
+
+def walk(tab, role):
+    """Every page in the menu's table, by its address, as the Back button would reach it."""
+    menu = tab.get_by_test_id("stSidebarNavLink")
+    expect(menu).to_have_text([title for title in PAGES if title in OPENS[role]])
+    for title in list(PAGES)[1:]:
+        tab.evaluate(
+            "to => { history.pushState({}, '', to); dispatchEvent(new PopStateEvent('popstate')) }", address_of(title)
+        )
+        arrive(tab, title)
+        expect(tab.get_by_text("Your role cannot open this")).to_have_count(int(title not in OPENS[role]))
+
+
+def downloaded(tab, label):
+    with tab.expect_download() as download:
+        tab.get_by_role("button", name=label).first.click()
+    assert download.value.url.startswith("blob:")
+    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
+        return [cell for row in csv.reader(file) for cell in row]
+
+
+def events(team, role):
+    return {(row.action, row.hospitalization_id) for row in AccessLog(team.workspace).read(user=role).itertuples()}
+
+
+def test_a_clinician_follows_a_link_through_sign_in_until_their_role_is_taken_away(tab, team):
+    tab.goto(f"{team.url}/patient?patient={team.workspace.token(f'north:{STAY}')}")
+    sign_in(tab, "impostor")
+    expect(tab.get_by_role("alert")).to_contain_text("no verified e-mail address")
+    assert not canaries(tab)
+    sign_in(tab, "clinician")
+    main = tab.get_by_test_id("stMain")
+    expect(main.locator(".ov-note-text")).to_contain_text(NOTE)
+    expect(tab.get_by_test_id("stSidebar")).to_contain_text("The <b>clinician</b>")
+    expect(tab.locator("#ov-print")).to_contain_text(NAME)
+    expect(tab.locator("#ov-print")).to_contain_text(NOTE)
+    arrive(tab, "Patient")
+    tab.pdf()
+
+    tab.get_by_role("link", name="What support afterwards?").click()
+    ask = main.get_by_role("button", name="Ask the language model")
+    expect(ask).to_be_visible()
+    assert not team.model.requests
+    ask.click()
+    expect(main).to_contain_text(REPLY)
+    arrive(tab, "Respiratory support")
+    walk(tab, "clinician")
+    assert canaries(tab) == {"id", "name", "note", "reply"}
+
+    tab.get_by_role("link", name="Ward").click()
+    expect(main).to_contain_text(NAME)
+    arrive(tab, "Ward")
+    (team.folder / "fault").touch()
+    main.get_by_role("link", name=NAME).click()
+    expect(tab.get_by_test_id("stException")).to_contain_text("ValueError")
+    (team.folder / "fault").unlink()
+    expect(main).not_to_contain_text("canary")
+    assert re.search(r"journal.py.*ValueError \(its message is withheld", team.console(), re.DOTALL)
+
+    tab.get_by_role("link", name="Ward").click()
+    main.get_by_role("link", name=NAME).click()
+    copious = main.get_by_role("radio", name="Copious")
+    expect(copious).to_be_visible()
+    write_access(team.workspace, team.url, team.issuer, ROLES | {"clinician": []})
+    copious.click()
+    expect(tab.get_by_role("alert")).to_contain_text("has no role here")
+    expect(tab.locator("body")).not_to_contain_text("canary")
+    assert Site.all(team.workspace)[0].entries.revision() == (0, 0)
+    assert {(action, STAY) for action in ("opened patient", "printed", LISTED)} <= events(team, "clinician")
+
+
+def test_other_roles_take_turns_at_one_browser_and_each_sees_only_their_own(tab, team):
+    AccessLog(team.workspace).record(SimpleNamespace(id=MARKUP), "opened patient", "north", STAY)
+
+    def take_over(role, home):
+        tab.received.clear()
+        sign_in(tab, role)
+        arrive(tab, home)
+
+    def sign_out():
+        tab.get_by_role("button", name="Sign out").click()
+        expect(tab.get_by_role("button", name="Sign in")).to_be_visible()
+
+    tab.goto(f"{team.url}/ward")
+    take_over("researcher", "Cohort explorer")
+    tab.get_by_role("button", name="Save or load").click()
+    assert "min_imv_hours" in "".join(downloaded(tab, "Download as a file"))
+    tab.keyboard.press("Escape")
+    walk(tab, "researcher")
+    assert not canaries(tab)
+    assert not [text for text in ("Folder of CLIF tables", team.model.url) if text.encode() in b"".join(tab.received)]
+    copied = tab.context.cookies()
+    sign_out()
+    assert {("downloaded", ""), ("was refused", ""), ("signed out", "")} <= events(team, "researcher")
+
+    tab.context.add_cookies(copied)
+    tab.reload()
+    take_over("annotator", "Annotate")
+    expect(tab.get_by_test_id("stMain")).to_contain_text(NOTE)
+    walk(tab, "annotator")
+    assert canaries(tab) == {"note"}
+    sign_out()
+
+    take_over("admin", "Data")
+    expect(tab.get_by_label("Folder of CLIF tables")).to_be_visible()
+    walk(tab, "admin")
+    expect(tab.get_by_role("cell", name=STAY).first).to_be_visible()
+    assert f"'{STAY}" in downloaded(tab, "CSV")
+    assert canaries(tab) == {"id"}
+
+
+def test_every_route_refuses_a_foreign_host_or_origin(team):
+    def status(path, **headers):
+        connection = http.client.HTTPConnection(urlsplit(team.url).netloc)
+        connection.request("GET", path, headers={name.replace("_", "-"): value for name, value in headers.items()})
+        with connection.getresponse() as response:
+            connection.close()
+            return response.status
+
+    socket = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec_WebSocket_Version": "13"}
+    socket["Sec_WebSocket_Key"] = "A" * 22 + "=="
+    for path, headers in {"/": {}, "/patient": {}, "/_stcore/health": {}, "/_stcore/stream": socket}.items():
+        assert status(path, **headers) in (200, 101)
+        assert status(path, Host="other.invalid", **headers) == 403
+        assert status(path, Origin="http://other.invalid", **headers) == 403
+    assert status("/media/any.csv") == 403
+
+
+def test_streamlit_run_refuses_other_addresses_without_sign_in(tmp_path):
+    command = [sys.executable, "-m", "streamlit", "run", ROOT / "app.py", "--server.address=0.0.0.0"]
+    ended = subprocess.run(
+        [*command, f"--server.port={free_port()}", "--server.headless=true"],
+        cwd=tmp_path,
+        env=loopback_only(tmp_path) | {WORKSPACE_VARIABLE: str(tmp_path / "workspace")},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert ended.returncode == 1
+    assert "Serving on 0.0.0.0 needs sign-in" in ended.stderr
+    assert OUTSIDE not in ended.stderr
+
+
+def test_no_page_steps_round_the_checks():
+    assert {path.stem for path in (ROOT / "pages").glob("[!_]*.py")} == set(map(address_of, PAGES))
+    unchecked = re.compile(r"\.download_button\(|st\.fragment\b|unsafe_allow_html|@st\.dialog\(.*\ndef ")
+    sources = [path for folder in ("pages", "components") for path in (ROOT / folder).glob("*.py")]
+    assert [path.name for path in sources if unchecked.search(path.read_text(encoding="utf-8"))] == ["access.py"]
