@@ -52,7 +52,7 @@ class Gate:
         try:
             policy = self.policy()
         except UserError:
-            return Admission(refusal="The access file cannot be read. An admin can see why with `offvent access`.")
+            return Admission(refusal="The access file cannot be read. The command “offvent access” says why.")
         if (policy and policy.sign_in) != self.sign_in:
             return Admission(refusal="The sign-in settings have changed. An admin must restart offvent.")
         if policy is None:

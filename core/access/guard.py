@@ -76,6 +76,9 @@ class Guard:
         headers.update(_HEADERS)
         if self.sign_in is None:
             return
+        if headers.get("content-type", "").startswith("text/html"):
+            # Or the Back button could bring a page back from memory, after its user has signed out.
+            headers["cache-control"] = "no-store"
         _return_to_link(self.sign_in.url, request, headers)
         cookies = headers.getlist("set-cookie")
         del headers["set-cookie"]
