@@ -2,17 +2,19 @@
 
 import csv
 import http.client
+import json
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from components.menu import PAGES, address_of
-from core.access.log import LISTED, AccessLog
+from core.access.log import LISTED
 from core.cli import main
 from core.notes.readers import ReaderSettings
 from core.resources import ROOT
@@ -35,12 +37,12 @@ OPENS = {
     "annotator": {"Annotate", "Reader quality"},
     "admin": {"Reader quality", "Data", "Model versions", "Access log"},
 }
-FAULT = f"""
-import os
+FAULT = """
+from pathlib import Path
 
 def fail(event, arguments):
-    if event == "sqlite3.connect" and os.path.exists(os.environ["PYTHONPATH"] + "/fault"):
-        raise ValueError({NAME!r})
+    if event == "sqlite3.connect" and (fault := Path(__file__).with_name("fault")).exists():
+        raise ValueError(fault.read_text())
 
 sys.addaudithook(fail)
 """
@@ -52,12 +54,13 @@ def team(tmp_path_factory):
     stay = export.stay(STAY, left=None).ventilated(0, 50, off=None, fio2_set=0.4, peep_set=5, plateau_pressure_obs=20)
     stay.vital(49, "spo2", 97).vital(49, "temp_c", 37).vital(49, "respiratory_rate", 18).lab(49, "bun", 20)
     stay.note(48, f"{NOTE}. Weak cough.").row("roster", name=NAME).location(0, 500, "icu", MARKUP)
+    export.stay(f"{STAY} unnamed", left=None).ventilated(0, 50, off=None)
     workspace, url = Workspace(folder / "workspace"), f"http://127.0.0.1:{port}"
     with provider(url) as issuer, fake_server(gives_opinion(quote="Weak cough", explanation=REPLY)) as model:
         site = Site.open(export.write(folder / "north"), workspace)
         site = site.changed(audit_model=ReaderSettings(reader="endpoint", url=model.url, model="fake"))
         site.build()
-        assert main(["labels", "create", "round", "--development=1", "--test=1", *site.arguments()]) == 0
+        assert main(["labels", "create", "round", "--development=1", "--test=0", *site.arguments()]) == 0
         write_access(workspace, url, issuer)
         log = folder / "console.txt"
         options = {"port": port, "env": loopback_only(folder, FAULT), "stderr": subprocess.STDOUT}
@@ -91,10 +94,10 @@ def arrive(tab, title):
 
 
 def walk(tab, role):
-    """Every page in the menu's table, by its address, as the Back button would reach it."""
+    """Every page in the menu's table but the first, by its address, as the Back button would reach it."""
     menu = tab.get_by_test_id("stSidebarNavLink")
     expect(menu).to_have_text([title for title in PAGES if title in OPENS[role]])
-    for title in list(PAGES)[1:]:
+    for title in [title for title in PAGES if title != "Ward"]:
         tab.evaluate(
             "to => { history.pushState({}, '', to); dispatchEvent(new PopStateEvent('popstate')) }", address_of(title)
         )
@@ -106,20 +109,40 @@ def downloaded(tab, label):
     with tab.expect_download() as download:
         tab.get_by_role("button", name=label).first.click()
     assert download.value.url.startswith("blob:")
-    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
-        return [cell for row in csv.reader(file) for cell in row]
+    return download.value.path().read_text(encoding="utf-8-sig")
 
 
-def events(team, role):
-    return {(row.action, row.hospitalization_id) for row in AccessLog(team.workspace).read(user=role).itertuples()}
+def sign_out(tab):
+    tab.get_by_role("button", name="Sign out").click()
+    expect(tab.get_by_role("button", name="Sign in")).to_be_visible()
+    tab.received.clear()
 
 
-def test_a_clinician_follows_a_link_through_sign_in_until_their_role_is_taken_away(tab, team):
+def test_a_team_takes_turns_at_one_browser(tab, team):
+    """One journey, since each load of the app is costly. It begins with the server's first visit."""
     tab.goto(f"{team.url}/patient?patient={team.workspace.token(f'north:{STAY}')}")
     sign_in(tab, "impostor")
     expect(tab.get_by_role("alert")).to_contain_text("no verified e-mail address")
     assert not canaries(tab)
     sign_in(tab, "clinician")
+    a_clinician_reads_the_linked_patient_as_text(tab, team)
+    an_unexpected_error_names_no_patient(tab, team)
+    a_lost_role_counts_from_the_next_click(tab, team)
+    sign_out(tab)
+    sign_in(tab, "researcher")
+    a_researcher_is_sent_no_identifier_and_no_note(tab, team)
+    copied = tab.context.cookies()
+    sign_out(tab)
+    tab.context.add_cookies(copied)
+    tab.goto(f"{team.url}/ward")
+    sign_in(tab, "annotator")
+    an_annotator_is_sent_notes_alone(tab)
+    sign_out(tab)
+    sign_in(tab, "admin")
+    an_admin_reads_who_saw_what(tab, team)
+
+
+def a_clinician_reads_the_linked_patient_as_text(tab, team):
     main = tab.get_by_test_id("stMain")
     expect(main.locator(".ov-note-text")).to_contain_text(NOTE)
     expect(tab.get_by_test_id("stSidebar")).to_contain_text("The <b>clinician</b>")
@@ -136,67 +159,70 @@ def test_a_clinician_follows_a_link_through_sign_in_until_their_role_is_taken_aw
     expect(main).to_contain_text(REPLY)
     arrive(tab, "Respiratory support")
     walk(tab, "clinician")
+
+    tab.get_by_role("link", name="Cohort explorer").click()
+    tab.get_by_role("button", name="Save or load").click()
+    criteria = {"name": "mine.json", "mimeType": "text/json", "buffer": b'{"window_hours": 36}'}
+    tab.locator("input[type=file]").set_input_files(criteria)
+    expect(main).to_contain_text("Failed within 36 h")
+    tab.keyboard.press("Escape")
+    tab.get_by_role("link", name="Ward").click()
+    expect(main).to_contain_text(STAY)
+    arrive(tab, "Ward")
     assert canaries(tab) == {"id", "name", "note", "reply"}
 
-    tab.get_by_role("link", name="Ward").click()
-    expect(main).to_contain_text(NAME)
-    arrive(tab, "Ward")
-    (team.folder / "fault").touch()
-    main.get_by_role("link", name=NAME).click()
+
+def an_unexpected_error_names_no_patient(tab, team):
+    (team.folder / "fault").write_text(NAME)
+    tab.get_by_role("link", name=NAME).click()
     expect(tab.get_by_test_id("stException")).to_contain_text("ValueError")
     (team.folder / "fault").unlink()
-    expect(main).not_to_contain_text("canary")
+    expect(tab.get_by_test_id("stMain")).not_to_contain_text("canary")
     assert re.search(r"journal.py.*ValueError \(its message is withheld", team.console(), re.DOTALL)
 
+
+def a_lost_role_counts_from_the_next_click(tab, team):
     tab.get_by_role("link", name="Ward").click()
-    main.get_by_role("link", name=NAME).click()
-    copious = main.get_by_role("radio", name="Copious")
-    expect(copious).to_be_visible()
+    tab.get_by_role("link", name=NAME).click()
+    arrive(tab, "Patient")
+    copious = tab.get_by_role("radio", name="Copious").element_handle()
     write_access(team.workspace, team.url, team.issuer, ROLES | {"clinician": []})
-    copious.click()
-    expect(tab.get_by_role("alert")).to_contain_text("has no role here")
+    # The page's own periodic check may clear it first.
+    with suppress(Error):
+        copious.click()
+    expect(tab.get_by_role("alert").filter(has_text="has no role here")).to_be_visible()
     expect(tab.locator("body")).not_to_contain_text("canary")
     assert Site.all(team.workspace)[0].entries.revision() == (0, 0)
-    assert {(action, STAY) for action in ("opened patient", "printed", LISTED)} <= events(team, "clinician")
 
 
-def test_other_roles_take_turns_at_one_browser_and_each_sees_only_their_own(tab, team):
-    AccessLog(team.workspace).record(SimpleNamespace(id=MARKUP), "opened patient", "north", STAY)
-
-    def take_over(role, home):
-        tab.received.clear()
-        sign_in(tab, role)
-        arrive(tab, home)
-
-    def sign_out():
-        tab.get_by_role("button", name="Sign out").click()
-        expect(tab.get_by_role("button", name="Sign in")).to_be_visible()
-
-    tab.goto(f"{team.url}/ward")
-    take_over("researcher", "Cohort explorer")
+def a_researcher_is_sent_no_identifier_and_no_note(tab, team):
+    arrive(tab, "Cohort explorer")
     tab.get_by_role("button", name="Save or load").click()
-    assert "min_imv_hours" in "".join(downloaded(tab, "Download as a file"))
+    assert json.loads(downloaded(tab, "Download as a file"))["window_hours"] == 168
     tab.keyboard.press("Escape")
     walk(tab, "researcher")
     assert not canaries(tab)
     assert not [text for text in ("Folder of CLIF tables", team.model.url) if text.encode() in b"".join(tab.received)]
-    copied = tab.context.cookies()
-    sign_out()
-    assert {("downloaded", ""), ("was refused", ""), ("signed out", "")} <= events(team, "researcher")
 
-    tab.context.add_cookies(copied)
-    tab.reload()
-    take_over("annotator", "Annotate")
+
+def an_annotator_is_sent_notes_alone(tab):
+    arrive(tab, "Annotate")
     expect(tab.get_by_test_id("stMain")).to_contain_text(NOTE)
     walk(tab, "annotator")
     assert canaries(tab) == {"note"}
-    sign_out()
 
-    take_over("admin", "Data")
+
+def an_admin_reads_who_saw_what(tab, team):
     expect(tab.get_by_label("Folder of CLIF tables")).to_be_visible()
     walk(tab, "admin")
     expect(tab.get_by_role("cell", name=STAY).first).to_be_visible()
-    assert f"'{STAY}" in downloaded(tab, "CSV")
+    tab.get_by_text("Include patients seen in a list").click()
+    expect(tab.get_by_role("cell", name=LISTED).first).to_be_visible()
+    rows = csv.DictReader(downloaded(tab, "CSV").splitlines())
+    assert {(row["user"].partition("@")[0], row["action"], row["hospitalization_id"]) for row in rows} >= {
+        *(("clinician", action, f"'{STAY}") for action in ("opened patient", "printed", LISTED)),
+        *(("researcher", action, "") for action in ("downloaded", "was refused", "signed out")),
+    }
     assert canaries(tab) == {"id"}
 
 
