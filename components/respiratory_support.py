@@ -57,9 +57,9 @@ def draw_list(page: Page, choices: Choices, model: SupportModel | None, search: 
         return
     rows = rows[matches(rows, search)]
     if past:
-        rows = rows[rows["exclusion_reason"].isna() | bool(search) | rows["withheld"].notna().all()]
-        latest = f"The latest {_MOST_PAST} of " * (len(rows) > _MOST_PAST)
-        st.caption(f"{latest}{len(rows):,}, each as they stood when the choice was made. Search finds any other.")
+        rows = rows[rows["exclusion_reason"].isna() | bool(search)]
+        more = f" These are the latest {_MOST_PAST} of {len(rows):,}; search for another." * (len(rows) > _MOST_PAST)
+        st.caption(f"Each patient as they stood when the choice was made.{more}")
         rows = rows[::-1][:_MOST_PAST]
     if rows.empty:
         notice("No patient matches.")

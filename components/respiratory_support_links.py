@@ -44,7 +44,9 @@ def draw_link_from_ward(page: Page, hospitalization_id: str, *, past: bool) -> N
     query = address(page, hospitalization_id, "after_extubation", past)
     if not past and (time := st.session_state.get("at")):
         query["at"] = time
-    st.page_link(_PAGE, label="What support afterwards? Compare NIV with high-flow oxygen →", query_params=query)
+    st.container(key="support-link").page_link(
+        _PAGE, label="What support afterwards? Compare NIV with high-flow oxygen →", query_params=query
+    )
 
 
 def draw_way_back(page: Page) -> None:

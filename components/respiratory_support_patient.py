@@ -16,7 +16,7 @@ from core.support.store import FINAL, SupportModel
 from core.templates import render
 
 from . import guidelines
-from .html import draw
+from .html import draw, scripted
 from .patient import draw_printable
 from .respiratory_support import patients, present, with_names
 from .respiratory_support_links import Chosen, draw_way_back
@@ -58,6 +58,7 @@ def draw_patient(page: Page, view: SupportView, model: SupportModel | None) -> N
         "wording": wording,
     }
     footer = [EXTENSION] * view.choices.is_extension + [DISCLAIMER]
+    scripted("top", st.query_params["patient"], key="to-top")
     identity, actions = st.columns([5, 2], vertical_alignment="bottom")
     with identity:
         draw("support_patient", part="identity", **values)

@@ -16,6 +16,7 @@ from .blend import Blend, deal_folds, fit_blend
 from .choices import Choices, Setting
 from .covariates import COMORBIDITIES, TABLE_1, age_of, covariates_in
 from .evidence import Study, shortfall
+from .evidence.study import MIN_EVENTS, MIN_PER_ARM
 from .patients import EXCLUSIONS, started
 
 BELOW_GATE = "below_gate"
@@ -97,11 +98,13 @@ class SupportCohort:
 
     @property
     def too_few(self) -> str | None:
-        if problem := shortfall(self.study):
-            flow = self.flow
-            counts = f"{flow.niv:,} on NIV and {flow.hfnc:,} on HFNC, {flow.events:,} with the outcome"
-            return f"Too few patients to compare the modes: {counts}. {problem}"
-        return None
+        if shortfall(self.study) is None:
+            return None
+        flow = self.flow
+        return (
+            f"Too few patients to compare the modes: {flow.niv:,} on NIV and {flow.hfnc:,} on HFNC, {flow.events:,} "
+            f"with the outcome. It takes {MIN_PER_ARM} on each, and {MIN_EVENTS} both with and without the outcome."
+        )
 
 
 def support_cohort(dataset: Dataset, choices: Choices, gate: Gate | None = None) -> SupportCohort:

@@ -26,12 +26,14 @@ _OPPOSITES = {"male": "Female sex", "in_emergency": "Not in the emergency depart
 class Explanation:
     """In percentage points of NIV's risk less HFNC's: `typical`, `reasons` and `unrecorded` add up to the estimate.
 
-    `unrecorded` pools what is missing or not on record, which is never offered as a reason.
+    `unrecorded` pools what is missing or not on record, which is never offered as a reason. `missing` names the
+    measurements and diagnoses that most patients had and this one lacks.
     """
 
     typical: float
     reasons: list[Reason]
     unrecorded: float
+    missing: list[str]
 
 
 def explain(model: SupportModel, patient: pd.DataFrame) -> Explanation:
@@ -51,7 +53,14 @@ def explain(model: SupportModel, patient: pd.DataFrame) -> Explanation:
     worded = [(topic, describe(row, topic), value) for topic, value in zip(topics, values, strict=True) if value]
     reasons = [Reason(topic, text, value) for topic, text, value in worded if text]
     unrecorded = sum(value for _, text, value in worded if not text)
-    return Explanation(typical, sorted(reasons, key=lambda reason: -abs(reason.effect)), unrecorded)
+    lacking = [name for name in model.card.covariates if model.card.typical[name] is not None and pd.isna(row[name])]
+    missing = [
+        "Diagnoses" if COVARIATES[name].kind == "condition" else COVARIATES[name].label
+        for name in lacking
+        if COVARIATES[name].kind in ("measured", "condition")
+    ]
+    reasons.sort(key=lambda reason: -abs(reason.effect))
+    return Explanation(typical, reasons, unrecorded, list(dict.fromkeys(missing)))
 
 
 def shapley(

@@ -8,12 +8,14 @@ from ..records.vocabulary import MEASURES
 from ..risk.readiness import Row
 from ..risk.reasons import Reason
 from ..templates import say_percent
+from ..times import say_hours
 from .advice import DELTA
 from .advisor import ABSTAINS, UNRELIABLE
 from .choices import Choices
 from .reasons import describe
 from .sensitivity import MAX_GAMMA
 
+_WINDOW_HOURS = Choices().window_hours
 _DEVICES = {"room_air": "Room air", "nasal_cannula": "Cannula", "face_mask": "Mask"}
 _STRENGTHS = {
     1.25: "Even a slight influence would do that, so the difference is fragile.",
@@ -51,6 +53,16 @@ def say_why(row: Row, choices: Choices) -> str:
     if row["shown"] == "indifferent":
         return f"{risks} That is within {100 * DELTA:g} points."
     return risks + " The interval includes no difference." * bool(row["effect_low"] <= 0 <= row["effect_high"])
+
+
+def say_outcome(row: Row) -> str:
+    """What followed a past start of support, as far as it is known."""
+    events = {"Intubated": row["hours_to_imv"], "Died": row["hours_to_death"]}
+    happened = [(hours, event) for event, hours in events.items() if hours <= _WINDOW_HOURS]
+    if happened:
+        hours, event = min(happened)
+        return f"{event} after {say_hours(max(hours, 0))}"
+    return "Outcome not known" if pd.isna(row["outcome"]) else f"Alive and not intubated at {_WINDOW_HOURS / 24:g} days"
 
 
 def say_reason(reason: Reason) -> str:

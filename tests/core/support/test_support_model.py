@@ -61,6 +61,7 @@ def test_reasons_add_up_to_the_difference(model, past):
     total = found.typical + found.unrecorded + sum(reason.effect for reason in found.reasons)
     assert total == pytest.approx(100 * past["effect"].iloc[0], abs=1e-3)
     assert len(found.reasons) > 10
+    assert "Lactate" in explain(model, past[:1].assign(lactate=np.nan)).missing
     assert not any("_" in reason.text for reason in found.reasons)
 
 
