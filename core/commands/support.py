@@ -175,7 +175,7 @@ def _advice_table(site: "Site", dataset: "Dataset", choices: "Choices", model: "
         now, past = present.patients(choices.setting), advisor.past_patients(dataset, choices)
     columns = ["stay", "hospitalization_id", "when", "time", "given", "outcome", *_ESTIMATES, "shown", "withheld"]
     parts = [
-        rows.assign(when=when).reindex(columns=columns).astype(object) for when, rows in (("now", now), ("past", past))
+        rows.reindex(columns=columns).astype(object).assign(when=when) for when, rows in (("now", now), ("past", past))
     ]
     table = pd.concat(parts, ignore_index=True).rename(columns=_ESTIMATES | {"shown": "advice"}).infer_objects()
     table = table.astype(

@@ -95,7 +95,7 @@ def advised(rows: pd.DataFrame, model: SupportModel) -> pd.DataFrame:
 
 
 def model_choice(row: Row) -> Literal["NIV", "HFNC", "indifferent"] | None:
-    """What the model alone puts to a clinician: None with no estimate, and indifferent if it abstains or is unproven."""
+    """What the model alone puts to a clinician: None with no estimate, indifferent if it abstains or is unproven."""
     shown = row.get("shown")
     return (
         None

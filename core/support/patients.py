@@ -139,7 +139,7 @@ def described(
     parts = [moments, table_1(dataset, moments)]
     if setting == "after_extubation":
         parts.append(_at_extubation(dataset.features(moments.assign(imv_start=grounds["imv_start"]), entries)))
-    rows = pd.concat(parts, axis="columns")
+    rows = pd.concat(parts, axis="columns").copy()  # in one block, or pandas warns at every column that is added
     # Asked of both arms alike: leaving out NIV patients alone would confound the rest.
     at_night_only = grounds["has_sleep_apnea"] & ~in_distress(rows) & (setting == "first")
     applies = pd.concat([rows, grounds], axis="columns").assign(
