@@ -1,105 +1,155 @@
-"""Label notes by keyboard in Chromium, and time each: `python -m benchmarks.annotation [LABELLED_FILE]`.
+"""Label notes by keyboard in Chromium, and time each: `python -m benchmarks.annotation [--label-studio PROGRAM]`.
 
-Each note's keys are those of its labels in the file, so this measures the tool and not a person's reading.
+Each note's keys are those of its labels in the bundled example, so this measures the tool and not a person's reading.
+Label Studio, installed in an environment of its own, is given the same notes and the same keys.
 """
 
+import argparse
+import json
+import os
+import secrets
 import shutil
 import socket
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
+from core.notes.annotation.exports import export_text
 from core.notes.annotation.guide import guide, with_implied
-from core.notes.annotation.projects import UNLABELLED, Origin, Projects, Settings
-from core.notes.labelled import LabelledNote, read_labelled_file
+from core.notes.annotation.label_studio import labelling_config
+from core.notes.annotation.projects import UNLABELLED, Origin, Project, Projects, Settings
+from core.notes.labelled import LabelledNote, read_labelled_file, text_key
 from core.notes.library import EXAMPLE
 from core.notes.schema import Labels
 from core.resources import ROOT
 from core.site import Site
 from core.workspace import Workspace
 
-_NOTES = 40
-_SECONDS_A_NOTE = 2
-# From the Enter key to the frame after the next note is drawn, and to the server's confirmation.
-_STOPWATCH = """() => {
-  const desk = document.querySelector(".an-desk");
-  let pressed, note, count;
-  window.timings = { next: [], saved: [] };
-  window.press = (event) => { if (event.key === "Enter") pressed = event.timeStamp; };
-  new MutationObserver(() => {
-    const [began, counted] = [pressed, desk.querySelector(".an-count").textContent];
-    if (began && desk.dataset.note && desk.dataset.note !== note) {
-      requestAnimationFrame(() => setTimeout(() => timings.next.push(performance.now() - began)));
-    }
-    if (began && counted !== count) timings.saved.push(performance.now() - began);
-    [note, count] = [desk.dataset.note, counted];
-  }).observe(desk, { subtree: true, attributes: true, childList: true });
-}"""
+_NOTES = 30
+_SECONDS_A_NOTE = 3
+_LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+# From Enter to the frame in which each watched element shows other text.
+_STOPWATCH = """
+window.timings = {};
+addEventListener("keydown", (event) => {
+  if (event.key !== "Enter") return;
+  for (const selector of window.watched ?? []) {
+    const shown = () => document.querySelector(selector)?.textContent;
+    const before = shown();
+    const stop = () => (timings[selector] ??= []).push(performance.now() - event.timeStamp);
+    const look = () => (shown() && shown() !== before ? setTimeout(stop) : requestAnimationFrame(look));
+    requestAnimationFrame(look);
+  }
+}, true);
+"""
 
 
 def keys_for(labels: Labels) -> str:
     """A presence that a detail implies needs no key."""
     implied = with_implied({name: value for name, value in labels.items() if not name.endswith("_presence")})
     needed = {name: value for name, value in labels.items() if not (name.endswith("_presence") and name in implied)}
-    return "".join(guide()["findings"][name][value][0] for name, value in needed.items()) + "\n"
+    return "".join(guide()["findings"][name][value][0] for name, value in needed.items())
 
 
-def _label(pages: list[Page], labels: dict[str, Labels]) -> None:
-    for page in pages:
-        page.evaluate(_STOPWATCH)
-    for _ in range(_NOTES):
+@contextmanager
+def _serving(command: list[str], **variables: str) -> Iterator[str]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        [*command, f"--port={port}"], cwd=ROOT, env=os.environ | variables, stdout=quiet, stderr=quiet
+    ) as server:
+        try:
+            while server.poll() is None:
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.kill()
+
+
+def _tab(browser: Browser, address: str) -> Page:
+    page = browser.new_page(viewport={"width": 1440, "height": 900})
+    page.set_default_timeout(120_000)
+    page.add_init_script(_STOPWATCH)
+    page.goto(address)
+    return page
+
+
+def _label(title: str, pages: list[Page], labels: dict[str, Labels], submit: str, watched: dict[str, str]) -> None:
+    """The first of `watched` is the note's text."""
+    text = next(iter(watched))
+    for done in range(1, _NOTES + 1):
         for page in pages:
-            page.keyboard.type(keys_for(labels[page.locator(".an-desk").get_attribute("data-note") or ""]))
+            page.keyboard.type(keys_for(labels[text_key(page.locator(text).inner_text())]), delay=50)
+            page.evaluate("watched => window.watched = watched", list(watched))
+            page.keyboard.press(submit)
+            page.wait_for_function("([text, done]) => timings[text]?.length == done", arg=[text, done], polling=100)
             page.wait_for_timeout(1000 * _SECONDS_A_NOTE / len(pages))
-    timings = [page.evaluate("timings") for page in pages]
-    for kind, title in {"next": "the next note is on screen", "saved": "the save is confirmed"}.items():
-        median, slow = np.percentile([time for found in timings for time in found[kind]], [50, 95])
-        print(f"{len(pages)} at once, {title}: median {median:.0f} ms, 95th percentile {slow:.0f} ms")
+    for selector, event in watched.items():
+        median, slow = np.percentile([ms for page in pages for ms in page.evaluate("timings")[selector]], [50, 95])
+        print(f"{title}, {event}: median {median:.0f} ms, 95th percentile {slow:.0f} ms")
+    for page in pages:
+        page.close()
+
+
+def _offvent(browser: Browser, workspace: str, project: Project, labels: dict[str, Labels]) -> None:
+    with _serving([sys.executable, "-m", "core.cli", "serve", f"--workspace={workspace}"]) as address:
+        for people in (1, 5):
+            pages = [_tab(browser, f"{address}/annotate") for _ in range(people)]
+            for number, page in enumerate(pages, 1):
+                page.get_by_label("Your name").fill(f"Annotator {number} of {people}")
+                page.keyboard.press("Enter")
+                page.locator(".an-text").wait_for()
+            watched = {".an-text": "next note", ".an-count": "save confirmed"}
+            _label(f"offvent, {people} at once", pages, labels, "Enter", watched)
+    history = project.history()
+    right = sum(save.labels == labels[note.key] for note in project.notes for save in history[note.id])
+    print(f"Stored as typed: {right} of {6 * _NOTES}")
+
+
+def _label_studio(browser: Browser, program: str, folder: str, tasks: str, labels: dict[str, Labels]) -> None:
+    user, password = "benchmark@example.org", secrets.token_hex(8)
+    command = [program, "start", "--no-browser", "--internal-host=127.0.0.1", f"--data-dir={folder}"]
+    offline = {"COLLECT_ANALYTICS": "0", "LATEST_VERSION_CHECK": "0", "SENTRY_DSN": "", "FRONTEND_SENTRY_DSN": ""}
+    with _serving([*command, f"--username={user}", f"--password={password}"], XDG_CONFIG_HOME=folder, **offline) as url:
+        page = _tab(browser, f"{url}/user/login/")
+        page.fill("[name=email]", user)
+        page.fill("[name=password]", password)
+        page.keyboard.press("Enter")
+        page.wait_for_url(lambda address: "login" not in address)
+        made = page.request.post(f"{url}/api/projects", data={"title": "Benchmark", "label_config": labelling_config()})
+        page.request.post(f"{url}/api/projects/{made.json()['id']}/import", data=json.loads(tasks))
+        page.goto(f"{url}/projects/{made.json()['id']}/data?labeling=1")
+        _label("Label Studio, 1 at once", [page], labels, "Control+Enter", {".lsf-htx-richtext": "next note"})
 
 
 def main() -> None:
-    notes = read_labelled_file(Path(sys.argv[1]) if sys.argv[1:] else EXAMPLE)
-    labels = {note.id: note.labels for note in notes}
-    keys = [len(keys_for(note.labels)) for note in notes]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--label-studio", type=Path, metavar="PROGRAM")
+    peer = parser.parse_args().label_studio
+    notes = read_labelled_file(EXAMPLE)
+    labels = {note.key: note.labels for note in notes}
+    keys = [len(keys_for(note.labels)) + 1 for note in notes]
     print(f"Keystrokes a note, with Enter: mean {np.mean(keys):.1f}, median {np.median(keys):.0f}, most {max(keys)}")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as workspace, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         blank = [LabelledNote(note.id, note.text, UNLABELLED, "development") for note in notes]
-        origin = Origin(name="Benchmark", source="a file", created_by="benchmark")
-        project = Projects(Site.open(None, Workspace(workspace)).folder).create(origin, blank, Settings())
-        command = [sys.executable, "-m", "core.cli", "serve", f"--workspace={workspace}", f"--port={port}"]
-        with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE) as server:
-            try:
-                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-                for people in (1, 5):
-                    pages = [browser.new_page(viewport={"width": 1440, "height": 900}) for _ in range(people)]
-                    for number, page in enumerate(pages):
-                        _sit_down(page, port, f"Annotator {number + 1} of {people}")
-                    _label(pages, labels)
-                    for page in pages:
-                        page.close()
-            finally:
-                server.kill()
-        saves = [save for history in project.history().values() for save in history]
-        print(f"Stored as typed: {sum(save.labels == labels[save.note] for save in saves)} of {6 * _NOTES}")
-
-
-def _sit_down(page: Page, port: int, name: str) -> None:
-    for _ in range(300):
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                break
-        page.wait_for_timeout(100)
-    page.add_init_script("addEventListener('keydown', (event) => window.press?.(event), true)")
-    page.goto(f"http://127.0.0.1:{port}/annotate")
-    page.get_by_label("Your name").fill(name)
-    page.keyboard.press("Enter")
-    page.locator(".an-text").wait_for()
+        origin = Origin(name="Benchmark", source=EXAMPLE.name, created_by="benchmark")
+        project = Projects(Site.open(None, Workspace(folder)).folder).create(origin, blank, Settings())
+        tasks = export_text(project, ".json")
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[_LOOPBACK_ONLY])
+        _offvent(browser, folder, project, labels)
+        if peer:
+            _label_studio(browser, str(peer.resolve()), folder, tasks, labels)
 
 
 if __name__ == "__main__":

@@ -21,11 +21,11 @@ from core.records.encodings import ENCODINGS
 from core.records.source import uploaded
 from core.site import Site
 
-from .access import current_user, record
+from .access import checked, current_user, record
 from .annotation_desk import readers_of
 from .downloads import download
 from .html import draw, notice
-from .shell import explaining
+from .shell import explaining, show_progress
 
 _NEEDED = "Annotators who must agree"
 _FROM_EXPORT = "The site's export"
@@ -34,8 +34,11 @@ _FROM_EXPORT = "The site's export"
 def draw_new_project(site: Site, person: str) -> Project | None:
     """Returns the project once it is made."""
     published = site.published()
-    source = st.radio("Notes from", [_FROM_EXPORT, "A file"], index=0 if published else 1, horizontal=True)
+    source = st.radio("Notes from", [_FROM_EXPORT, "A file"], horizontal=True)
     from_export = source == _FROM_EXPORT
+    if from_export and not published:
+        _offer_build(site)
+        return None
     with st.form(f"new-project-{from_export}", border=False, width=760):
         name = st.text_input("Project name", placeholder="Round 1", max_chars=50)
         upload, encoding = (None, None) if from_export else _file_inputs("Notes, with id and text, or an export")
@@ -61,17 +64,24 @@ def draw_new_project(site: Site, person: str) -> Project | None:
         settings = {setting: value for setting, value in given.items() if value}
         if not name.strip():
             raise UserError("Give the project a name.")
-        if not from_export:
-            with _as_file(site, upload) as path:
-                project = from_file(site.folder, name, person, design, path, encoding, **settings)
-        elif published:
+        if from_export and published:
             dataset = site.build_named(published.build)
             project = from_records(site.folder, name, person, design, dataset.records, dataset.simulated, **settings)
         else:
-            raise UserError("The site's export has not been built yet: see the Data page, or give a file of notes.")
+            with _as_file(site, upload) as path:
+                project = from_file(site.folder, name, person, design, path, encoding, **settings)
         record("made a project", detail=project.slug, repeats=True)
         return project
     return None
+
+
+def _offer_build(site: Site) -> None:
+    status = site.job().status()
+    if status and status.active:
+        show_progress(site.job())
+        return
+    notice((status and status.error) or "Notes can be drawn once it is.", title="The site's export is not built yet.")
+    st.button("Build it now", type="primary", on_click=checked(site.start_build), args=(current_user().id,))
 
 
 def offer_adjudication(project: Project, person: str) -> None:

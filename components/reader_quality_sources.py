@@ -8,7 +8,7 @@ import streamlit as st
 from core.errors import UserError
 from core.notes.annotation.assessment import Assessment, assess_notes, assess_project
 from core.notes.annotation.picking import Picks
-from core.notes.annotation.projects import Projects
+from core.notes.annotation.projects import Project, Projects
 from core.notes.labelled import MAX_LABELLED_BYTES, LabelledNote
 from core.notes.library import EXAMPLE, Library, model_title, notes_key
 from core.notes.local import DEFAULT_MODEL
@@ -41,9 +41,12 @@ def choose_notes(site: Site, library: Library) -> tuple[Assessment, Path | None,
     files = {str(path): title for title, path in library.files().items()}
     titles = {key: f"{project.origin.name}: {split} notes" for key, (project, split) in splits.items()} | files
     options, earlier = list(titles), st.session_state.get(_CHOSEN)
-    index = options.index(earlier) if earlier in options else 0
-    chosen = st.selectbox("Labelled notes", options, index, titles.__getitem__, key=f"{_CHOSEN}-{earlier}", width=320)
-    if st.session_state.setdefault(_CHOSEN, chosen) != chosen:
+    scorable = (key for key in options if key in files or _has_final_labels(*splits[key]))
+    shown = earlier if earlier in options else next(scorable)
+    chosen = st.selectbox(
+        "Labelled notes", options, options.index(shown), titles.__getitem__, key=f"{_CHOSEN}-{shown}", width=320
+    )
+    if chosen != shown:
         st.session_state[_CHOSEN] = chosen
         st.rerun()
     if user.may("notes"):
@@ -56,6 +59,11 @@ def choose_notes(site: Site, library: Library) -> tuple[Assessment, Path | None,
     may_yet_label = user.may("annotate") and not user.may("administer")
     unseen = project.blind_to(person, project.standings(), is_annotator=may_yet_label) if person else set()
     return assess_project(project, split, held_out, examples, unseen), None, project.origin.simulated
+
+
+def _has_final_labels(project: Project, split: Split) -> bool:
+    standings = project.standings()
+    return any(standings[note.id].final for note in project.split(split))
 
 
 def _offer_upload(site: Site, library: Library) -> None:

@@ -33,7 +33,7 @@ with explaining(stop=True):
                 "This is an invented example.",
             )
         if assessment.remarks:
-            notice(" ".join(assessment.remarks))
+            draw("reader_remarks", remarks=assessment.remarks)
         follow_reading(site, library, notes)
     readers = compared_readers(site, library, assessment)
 

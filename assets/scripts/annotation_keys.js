@@ -26,8 +26,10 @@ class Desk {
       ...Object.fromEntries(TAKING_KEYS.map((key, index) => [key, () => this.take(null, index)])),
     };
     this.listening = new AbortController();
+    // Streamlit may call a component's clean-up while it is still shown, so the desk sees for itself when it is gone.
+    const whileShown = (handle) => (event) => (root.isConnected ? handle(event) : this.close());
     const on = (target, type, handle, capture = false) =>
-      target.addEventListener(type, handle, { signal: this.listening.signal, capture });
+      target.addEventListener(type, whileShown(handle), { signal: this.listening.signal, capture });
     // Captured, or Streamlit would take R and C for its own shortcuts.
     on(window, "keydown", (event) => this.onKey(event), true);
     on(window, "focus", () => session.sync(true));
@@ -37,7 +39,7 @@ class Desk {
     on(root, "mousedown", (event) => event.target.closest("button") && event.preventDefault());
     on(this.view.part("find"), "input", () => this.find(0));
     on(this.view.part("comment"), "change", () => this.act(() => this.comment()));
-    this.timer = setInterval(() => this.tick(), 500);
+    this.timer = setInterval(whileShown(() => this.tick()), 500);
   }
 
   close() {
@@ -212,7 +214,7 @@ class Desk {
   }
 
   finish() {
-    const { session } = this;
+    const { session, view } = this;
     if (session.note === null) return session.advance();
     if (!session.sheet) return;
     const { open, labels } = session.draft;
@@ -220,7 +222,9 @@ class Desk {
       this.hint = `Not saved: ${counted(open.length, "finding")} still to decide.`;
       return;
     }
-    if (!Object.keys(labels).length) this.hint = "The last note went in as documenting nothing. U undoes that.";
+    const told = view.inOrder(Object.keys(labels)).filter((name) => !isRequired(session.draft, name, this.rules));
+    const said = told.map((name) => (labels[name] === CANNOT_TELL ? `${view.title(name)}?` : view.say(name, labels[name])));
+    if (!session.sheet.others) this.hint = `Last note: ${said.join(" · ") || "nothing documented"}. U takes it back.`;
     session.save("labelled");
     session.advance();
   }
@@ -267,5 +271,4 @@ export default function ({ data, parentElement, setStateValue }) {
   session.receive(data);
   desk.draw();
   if (arriving) root.focus({ preventScroll: true });
-  return () => desk.close();
 }

@@ -67,7 +67,8 @@ class View {
     if (!sheet) return this.drawRest(session);
     const { draft } = session;
     const status = session.status(session.note);
-    const said = { cleared: "Not yet labelled", skipped: "Skipped", labelled: "Labelled" }[status];
+    const done = sheet.others ? "adjudicated" : "labelled";
+    const said = { cleared: `Not yet ${done}`, skipped: "Skipped", labelled: `You have ${done} it` }[status];
     const blind = sheet.split === "test" ? "Test note, labelled blind" : "Development note";
     this.part("tags").replaceChildren(
       element("b", {}, sheet.id),
@@ -85,7 +86,7 @@ class View {
   drawRest(session) {
     const due = session.order.filter((note) => session.status(note) === "cleared" && session.queue.get(note).due).length;
     const left = session.leftOver().length;
-    let lines = ["You have labelled every note.", "← goes back through them."];
+    let lines = ["You have labelled every note.", "← goes back through them. Final labels are scored on the Reader quality page."];
     if (session.note !== null) lines = ["Waiting for the next note…", "It comes as soon as the server answers."];
     else if (due) lines = [`${counted(due, "note")} to do.`, "Enter opens the next."];
     else if (session.role === "adjudicator") {

@@ -68,9 +68,14 @@ def limited_notes(path: Path, encoding: str | None) -> list[tuple[str, Fields]]:
     if len(placed) > MAX_LABELLED_NOTES:
         raise UserError(f"{path.name} is over the limit of {MAX_LABELLED_NOTES:,} labelled notes: split it.")
     for _, note in placed:
-        if isinstance(note.get("history"), str) and "sample_weight" in note:
+        if is_exported_row(note):
             note |= {name: str(note[name]).removeprefix("'") for name in ("id", "text")}
     return placed
+
+
+def is_exported_row(note: Fields) -> bool:
+    """Anyone's table may have a column called history."""
+    return isinstance(note.get("history"), str) and "sample_weight" in note
 
 
 def labelled_note(where: str, note: Fields) -> LabelledNote:

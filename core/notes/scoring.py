@@ -164,7 +164,7 @@ def _with_unseen_errors(confusion: Statistic, stands_for: Floats, seed: int) -> 
     squares = confusion((stands_for / stands_for.max()).astype(np.float32)[:, None])[..., 0].sum(axis=0)
     typical_weight = np.nan_to_num(ratio(squares, seen.sum(axis=0)))
     used = (seen + seen.T).any(axis=0)
-    notes = np.outer(used, used) * (1 - np.eye(len(used))) / (2 * max(used.sum() - 1, 1))
+    notes = np.outer(used, used) * (1 - np.eye(len(seen))) / (2 * max(used.sum() - 1, 1))
     rng = np.random.default_rng(seed)
 
     def statistic(draws: Weights) -> Floats:

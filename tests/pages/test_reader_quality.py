@@ -33,6 +33,12 @@ def test_upload_notes_read_an_error_and_compare_a_model_before_any_build(page, t
         expect(page.get_by_text("model-written and model-labelled")).to_be_visible()
         expect(page.locator(".rq-cards")).to_contain_text("mean F1 over 15 findings")
 
+        page.locator(".rq-matrix button").first.click()
+        expect(page.get_by_role("dialog")).to_contain_text("1 to 5 of")
+        page.get_by_role("button", name="Next").click()
+        expect(page.get_by_role("dialog")).to_contain_text("6 to 10 of")
+        page.keyboard.press("Escape")
+
         page.get_by_role("button", name="Add labelled notes").click()
         page.get_by_label("Upload notes").locator("input[type=file]").set_input_files(tmp_path / "ward.jsonl")
         expect(page.get_by_text("ward.jsonl")).to_be_visible()

@@ -19,7 +19,16 @@ from ...records.encodings import codec
 from ...records.source import reading
 from ...workspace import digest
 from ..files import Fields
-from ..labelled import MAX_LABELLED_BYTES, LabelledNote, finding_names, labelled_note, limited_notes, plain, printable
+from ..labelled import (
+    MAX_LABELLED_BYTES,
+    LabelledNote,
+    finding_names,
+    is_exported_row,
+    labelled_note,
+    limited_notes,
+    plain,
+    printable,
+)
 from ..schema import NOT_YET_LABELLED, Span
 from . import label_studio
 from .guide import with_implied
@@ -57,7 +66,7 @@ def read_contents(path: Path, importer: str, encoding: str | None = None) -> Con
     lines = list(_lines(path, encoding))
     patients = tidy_ids(pd.Series([str(fields.get("patient_id") or "") for _, fields in lines], dtype="str"))
     given = [labelled_note(where, fields) for where, fields in lines]
-    if not any(note.labels for note in given) and not any("history" in fields for _, fields in lines):
+    if not any(note.labels for note in given) and not any(_has_history(fields) for _, fields in lines):
         # A sheet that nobody has filled in does not say that nothing is documented.
         given = [replace(note, labels=UNLABELLED) for note in given]
     for (where, fields), note, patient in zip(lines, given, patients, strict=True):
@@ -69,7 +78,7 @@ def read_contents(path: Path, importer: str, encoding: str | None = None) -> Con
         if known.note.key != note.key or known.note.split != note.split:
             raise UserError(f"{where} repeats an id with another text or split: give each note its own id.")
         try:
-            project = _nested(fields.get("project")) if "history" in fields else None
+            project = _nested(fields.get("project")) if _has_history(fields) else None
             about = about or (project if isinstance(project, dict) else {})
             saves = _saves(fields, note, Settings.model_validate(about), importer)
             known.saves += [_moved(save, note, known.note) for save in saves]
@@ -129,6 +138,10 @@ def _lines(path: Path, encoding: str | None) -> Iterator[tuple[str, Fields]]:
     yield from limited_notes(path, encoding)
 
 
+def _has_history(fields: Fields) -> bool:
+    return isinstance(fields.get("history"), list) or is_exported_row(fields)
+
+
 def _nested(cell: object) -> object:
     """A table holds as JSON what a line holds as it is."""
     try:
@@ -139,7 +152,7 @@ def _nested(cell: object) -> object:
 
 def _saves(fields: Fields, note: LabelledNote, settings: Settings, importer: str) -> list[Save]:
     """Those of the history, and one for the line's own labels unless they only repeat what the history comes to."""
-    written = _nested(fields.get("history"))
+    written = _nested(fields["history"]) if _has_history(fields) else None
     history = [_save(save, note) for save in _HISTORY.validate_python(written)] if isinstance(written, list) else []
     has_labels = fields.get("labels") not in (None, "") or any(plain(name) in finding_names() for name in fields)
     if not (has_labels or note.labels) or note.labels == UNLABELLED:

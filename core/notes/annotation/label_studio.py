@@ -20,6 +20,7 @@ _OURS = "offvent"
 
 
 def labelling_config() -> str:
+    """With the keys of our own page."""
     view = Element("View")
     note = SubElement(view, "View", style="position: sticky; top: 0; z-index: 1; background: Canvas")
     evidence = SubElement(note, "Labels", name="evidence", toName="text")
@@ -28,8 +29,8 @@ def labelling_config() -> str:
         SubElement(evidence, "Label", value=name)
         SubElement(view, "Header", value=finding.title, size="5")
         choices = SubElement(view, "Choices", name=name, toName="text", choice="single", showInline="true")
-        for value, (_, _, meaning) in guide()["findings"][name].items():
-            SubElement(choices, "Choice", value=value, hint=meaning)
+        for value, (key, _, meaning) in guide()["findings"][name].items():
+            SubElement(choices, "Choice", value=value, hint=meaning, hotkey=key)
         SubElement(choices, "Choice", value=CANNOT_TELL)
     SubElement(SubElement(view, "Choices", name="flag", toName="text"), "Choice", value="flagged")
     SubElement(view, "TextArea", name="comment", toName="text", placeholder="Comment", maxSubmissions="1")

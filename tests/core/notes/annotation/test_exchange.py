@@ -101,7 +101,7 @@ def test_a_sheet_of_annotators_rows_finds_its_notes_by_text(tmp_path):
         ("a.csv", "id,text,cough_weak,cough_presence\n1,Weak cough.,yes,no", "row 1: cough_weak cannot be yes while"),
         ("a.csv", "id,text\n1,Weak cough.\n1,Another", "row 2 repeats an id"),
         ("a.csv", "id,text,split\n1,Weak cough.,both", "split must be"),
-        ("a.csv", 'id,text,history\n1,Weak cough.,"[{""id"', "row 1: a cell of JSON is cut short"),
+        ("a.csv", 'id,text,sample_weight,history\n1,Weak cough.,1,"[{""id"', "row 1: a cell of JSON is cut short"),
         ("a.json", '[{"data": {"text": "Weak', "not whole JSON"),
         ("a.json", '[{"data": {"image": "x.png"}}]', "task 1 is not a Label Studio task"),
         ("a.json", "[1]", "task 1 is not"),
@@ -144,3 +144,31 @@ def test_the_commands_carry_a_labelled_file_in_and_out(tmp_path, capsys):
         for path in (EXAMPLE, tmp_path / "out.jsonl")
     )
     assert after == before
+
+
+def test_files_that_label_studio_1_23_exported(tmp_path):
+    project = from_file(tmp_path, "a", "admin", Design(), Path(__file__).with_name("label_studio_full.json"))
+    [labelled], [skipped] = project.history().values()
+    assert (labelled.by, labelled.labels) == ("Label Studio user 1", WEAK | {"cuff_leak": "no"})
+    assert (labelled.flagged, labelled.comment, labelled.at.minute, skipped.status) == (
+        True,
+        "Which test?",
+        30,
+        "skipped",
+    )
+    assert project.notes[0].text[slice(*labelled.spans["cough_weak"][0])] == "weak"
+    assert import_into(project, read_contents(Path(__file__).with_name("label_studio_min.json"), "admin")) == 0
+
+
+def test_a_task_from_another_configuration_and_with_utf16_offsets(tmp_path):
+    results = [
+        {"from_name": "findings", "value": {"choices": ["No cuff leak", "breath_sounds: normal"]}},
+        {"from_name": "label", "value": {"start": 5, "end": 9, "text": "weak", "labels": ["Weak cough"]}},
+    ]
+    annotation = {"completed_by": {"id": 3, "email": "a@example.org"}, "result": results}
+    path = written(
+        tmp_path / "a.json", "\ufeff" + json.dumps([{"data": {"text": "😀😀 weak"}, "annotations": [annotation]}])
+    )
+    [[found]] = [note.saves for note in read_contents(path, "admin").notes]
+    assert (found.by, found.spans) == ("a@example.org", {"cough_weak": [(3, 7)]})
+    assert found.labels == WEAK | {"cuff_leak": "no", "breath_sounds": "normal"}
