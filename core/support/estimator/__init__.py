@@ -2,6 +2,7 @@
 
 from .encoding import TableEncoder
 from .model import RepFlowCFR
+from .settings import Settings
 from .tuning import tune
 
-__all__ = ["RepFlowCFR", "TableEncoder", "tune"]
+__all__ = ["RepFlowCFR", "Settings", "TableEncoder", "tune"]

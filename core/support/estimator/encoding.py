@@ -1,5 +1,6 @@
 """Tables of numbers, booleans, text and missing values, as a matrix that any model can take."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -54,6 +55,11 @@ def as_table(covariates: Any) -> pd.DataFrame:
     if table.columns.has_duplicates:
         raise UserError(f"Two columns are named {table.columns[table.columns.duplicated()][0]!r}: rename one.")
     return table
+
+
+def require_columns(table: pd.DataFrame, names: Iterable[str]) -> None:
+    if absent := [name for name in names if name not in table.columns]:
+        raise UserError(f"The table lacks {len(absent)} of the model's columns, such as {absent[0]!r}: add them.")
 
 
 def as_numbers(column: pd.Series) -> NDArray[np.float64]:
@@ -147,8 +153,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Matrix:  # noqa: N803
         table = as_table(X)
-        if absent := [name for name in self.columns_ if name not in table.columns]:
-            raise UserError(f"The table lacks {len(absent)} of the model's columns, such as {absent[0]!r}: add them.")
+        require_columns(table, self.columns_)
         values, flags = [], []
         for number in self.layout_.numbers:
             raw = _read_numbers(table[number.name], number)

@@ -1,14 +1,37 @@
 """Bayesian search for settings, on training rows only."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import GroupShuffleSplit
 
+from ...errors import UserError
 from .encoding import as_table
-from .model import RepFlowCFR
+from .model import RepFlowCFR, numbered_groups
+from .settings import Observed, Progress, Settings
+from .splits import split
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+
+def _suggest(trial: "Trial") -> Settings:
+    return Settings(
+        learning_rate=trial.suggest_float("learning_rate", 1e-3, 3e-2, log=True),
+        weight_decay=trial.suggest_float("weight_decay", 1, 200, log=True),
+        sparsity=trial.suggest_float("sparsity", 1, 100, log=True),
+        balance=trial.suggest_float("balance", 1e-3, 10, log=True),
+        shared_layers=trial.suggest_int("shared_layers", 1, 3),
+        head_layers=trial.suggest_int("head_layers", 1, 2),
+        width=trial.suggest_int("width", 16, 128, log=True),
+        batch_size=trial.suggest_int("batch_size", 64, 256, log=True),
+        flow_learning_rate=trial.suggest_float("flow_learning_rate", 1e-4, 1e-2, log=True),
+        outcome_flow_depth=trial.suggest_int("outcome_flow_depth", 1, 4),
+        recalibration_flow_depth=trial.suggest_int("recalibration_flow_depth", 1, 2),
+        spline_bins=trial.suggest_int("spline_bins", 4, 8),
+        flow_width=trial.suggest_int("flow_width", 8, 32),
+        recalibration_penalty=trial.suggest_float("recalibration_penalty", 0.01, 10, log=True),
+    )
 
 
 def tune(
@@ -19,22 +42,38 @@ def tune(
     groups: Any = None,
     *,
     trials: int = 20,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> RepFlowCFR:
-    """An unfitted copy of `model` with the settings that best predict a fifth of these rows from the rest."""
+    """An unfitted copy of `model` with the settings that best predict a fifth of these rows from the rest.
+
+    The first trial is the default settings. The loss is on observed outcomes: it cannot measure the error of an effect.
+    """
     import optuna
+    from sklearn.metrics import log_loss, mean_squared_error
 
-    table, arm, outcome = as_table(X), np.asarray(treatment, dtype=bool), np.asarray(y, dtype=float)
-    splitter = GroupShuffleSplit(1, test_size=0.2, random_state=model.seed)
-    fit, check = next(splitter.split(table, groups=np.arange(len(arm)) if groups is None else groups))
+    if trials < 1:
+        raise UserError("Tuning needs at least one trial.")
+    table = as_table(X)
+    arm, outcome, binary = model.read_outcomes(treatment, y, len(table))
+    numbers = numbered_groups(groups, len(table))
+    check = split(Observed(arm, outcome, binary), numbers, 1, model.seed).held_out[0]
 
-    def loss(trial: optuna.Trial) -> float:
-        candidate = clone(model).set_params(max_epochs=trial.suggest_int("max_epochs", 1, model.max_epochs))
-        predicted = candidate.fit(table.iloc[fit], arm[fit], outcome[fit]).predict(table.iloc[check])
+    def loss(trial: "Trial") -> float:
+        candidate = clone(model).set_params(settings=_suggest(trial))
+        predicted = candidate.fit(table[~check], arm[~check], outcome[~check], numbers[~check]).predict(table[check])
         if progress:
             progress((trial.number + 1) / trials)
-        return float(np.mean((np.where(arm[check], predicted.y1, predicted.y0) - outcome[check]) ** 2))
+        factual = np.where(arm[check], predicted["y1"], predicted["y0"])
+        return (
+            log_loss(outcome[check], factual, labels=[0, 1]) if binary else mean_squared_error(outcome[check], factual)
+        )
 
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=model.seed))
-    study.optimize(loss, n_trials=trials)
-    return clone(model).set_params(**study.best_params)
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=6, seed=model.seed))
+        study.enqueue_trial(Settings().model_dump())
+        study.optimize(loss, n_trials=trials)
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+    return clone(model).set_params(settings=Settings(**study.best_params))

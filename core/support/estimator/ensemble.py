@@ -1,0 +1,140 @@
+"""A fitted ensemble: what it predicts, how sure it is, and its tensors."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+from torch import Tensor
+
+from . import flows, network
+from .descent import Weights
+from .encoding import Matrix
+from .inputs import Inputs
+from .search import TermModel, combine
+
+Array = NDArray[np.float64]
+
+CHUNK_ROWS = 1024
+Z_95 = 1.959964
+# Set on simulations, so that intervals cover about 95% of true effects: see docs/repflow-cfr.md.
+DISAGREEMENT = 3.0
+UNDETECTED = 3.0
+
+
+def chunks(inputs: Inputs) -> Iterator[Inputs]:
+    for start in range(0, len(inputs.x), CHUNK_ROWS):
+        yield inputs.take(slice(start, start + CHUNK_ROWS))
+
+
+class Roster(NamedTuple):
+    """Each network's weight, its member, and whether its heads start from that member's terms or from `centres`.
+
+    `noise` is a continuous outcome's held-out residual variance, and `arm_sizes` counts the training rows.
+    """
+
+    votes: Matrix
+    member: NDArray[np.int64]
+    on_terms: NDArray[np.bool_]
+    centres: Matrix
+    noise: Matrix
+    arm_sizes: NDArray[np.int64]
+
+    def offsets(self, terms: TermModel, values: Matrix) -> Matrix:
+        return np.where(self.on_terms[:, None, None], combine(terms.means, values)[self.member], self.centres[:, None])
+
+
+class Ensemble(NamedTuple):
+    """Predictions are risks if `binary`, else standardised outcomes. A flow with no weights is the identity."""
+
+    binary: bool
+    terms: TermModel
+    roster: Roster
+    networks: Weights
+    outcome_flow: Weights
+    recalibration_flow: Weights
+
+    def stage_zero(self, inputs: Inputs, values: Matrix) -> tuple[Tensor, Tensor]:
+        device = self.networks["linear"].device
+        x, hours = (torch.as_tensor(part, device=device).expand(len(self.roster.votes), -1, -1) for part in inputs)
+        offsets = torch.as_tensor(self.roster.offsets(self.terms, values), device=device)
+        return network.forward(self.networks, network.Batch(x, hours, offsets))
+
+    def _of_each_network(self, inputs: Inputs, values: Matrix, stage: int) -> Array:
+        representation, heads = self.stage_zero(inputs, values)
+        stages = [weights for weights in (self.outcome_flow, self.recalibration_flow)[:stage] if weights]
+        if not stages:
+            return (heads.double().sigmoid() if self.binary else heads.double()).cpu().numpy()
+        arm = torch.arange(2, device=heads.device).expand_as(heads).flatten(1)
+        context = flows.context_of(representation.repeat_interleave(2, 1), arm)
+        maps, flat = [flows.transform(weights, context) for weights in stages], heads.flatten(1)
+        if self.binary:
+            means = flows.risk(flows.threshold(flat), maps)
+        else:
+            means = flat.double() + float(self.roster.noise[0]) ** 0.5 * flows.mean_residual(flat, maps)
+        return means.view_as(heads).cpu().numpy()
+
+    def means(self, inputs: Inputs, stage: int) -> Array:
+        """By patient and arm."""
+        parts = [self._of_each_network(chunk, self.terms.values(chunk), stage) for chunk in chunks(inputs)]
+        return np.concatenate([np.empty((0, 2)), *(np.average(part, 0, self.roster.votes) for part in parts)])
+
+    def intervals(self, inputs: Inputs, stage: int) -> Array:
+        """By patient; then arm 0, arm 1 and their difference; then the estimate and its lower and upper limits."""
+        return np.concatenate([np.empty((0, 3, 3)), *(self._intervals(chunk, stage) for chunk in chunks(inputs))])
+
+    def variances(self, inputs: Inputs, stage: int) -> tuple[Array, Array]:
+        """The estimates, and three sources of their variance: the terms' posterior, the networks' disagreement, and
+        the sampling variance of an arm's mean, which scales what is too small to have been detected.
+        """
+        values, votes = self.terms.values(inputs), self.roster.votes
+        each = self._of_each_network(inputs, values, stage)
+        mean = np.average(each, 0, votes)
+        deviations = combine(self.terms.deviations, values)
+        if self.binary:
+            mean = mean.clip(1e-9, 1 - 1e-9)
+            deviations = expit(logit(mean) + deviations) - mean
+        spread = mean * (1 - mean) if self.binary else np.full_like(mean, self.roster.noise[0])
+        sampling = spread / self.roster.arm_sizes
+        return _with_difference(mean), np.stack(
+            [
+                np.mean(_with_difference(deviations) ** 2, 0),
+                np.average(_with_difference(each - mean) ** 2, 0, votes),
+                np.column_stack([sampling, sampling.sum(1)]),
+            ]
+        )
+
+    def _intervals(self, inputs: Inputs, stage: int) -> Array:
+        estimate, variances = self.variances(inputs, stage)
+        reliance = 1 if self.binary else self.roster.votes @ self.roster.on_terms
+        margin = (
+            Z_95 * np.sqrt(np.tensordot([reliance, DISAGREEMENT, UNDETECTED], variances, 1))[..., None] * [0, -1, 1]
+        )
+        limits = estimate[..., None] + margin
+        if self.binary:
+            risks = estimate[:, :2, None]
+            limits[:, :2] = expit(logit(risks) + margin[:, :2] / (risks * (1 - risks)))
+        return limits.clip(-1, 1) if self.binary else limits
+
+    def tensors(self) -> Weights:
+        groups = self._asdict() | {"terms": self.terms._asdict(), "roster": self.roster._asdict()}
+        del groups["binary"]
+        return {
+            f"{group}/{name}": torch.as_tensor(tensor).cpu().contiguous().clone()
+            for group, tensors in groups.items()
+            for name, tensor in tensors.items()
+        }
+
+    @classmethod
+    def from_tensors(cls, binary: bool, tensors: Weights, device: str) -> Self:
+        groups: dict[str, Weights] = {group: {} for group in cls._fields[1:]}
+        for key, tensor in tensors.items():
+            group, name = key.split("/")
+            groups[group][name] = tensor.numpy() if group in ("terms", "roster") else tensor.to(device)
+        return cls(binary, TermModel(**groups.pop("terms")), Roster(**groups.pop("roster")), **groups)
+
+
+def _with_difference(arms: Array | Matrix) -> Array:
+    return np.concatenate([arms, np.diff(arms)], -1)

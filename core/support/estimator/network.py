@@ -1,0 +1,174 @@
+"""Stage 0, counterfactual regression (Shalit, Johansson and Sontag 2017): a balanced representation and two heads."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .descent import RowSets, Schedule, Weights, apply, dense, depth, descend
+from .inputs import INITIAL_DECAY
+from .settings import Progress, Settings
+
+SINKHORN_ROUNDS = 10
+SINKHORN_SHARPNESS = 10
+SINKHORN_ROWS = 32
+REPRESENTATION_SIZE = 8
+
+
+class Batch(NamedTuple):
+    """Inputs by network, row and column. `offset` is what each head predicts before it is trained."""
+
+    x: Tensor
+    hours: Tensor
+    offset: Tensor
+
+
+class Training(NamedTuple):
+    """All rows. `offset` and `held_out` are by network first; `noise` is a continuous outcome's residual variance."""
+
+    x: Tensor
+    hours: Tensor
+    offset: Tensor
+    arm: Tensor
+    y: Tensor
+    held_out: Tensor
+    binary: bool
+    noise: float
+
+    def batch(self, rows: Tensor) -> Batch:
+        offset = self.offset.gather(1, rows[..., None].expand(-1, -1, 2))
+        return Batch(functional.embedding(rows, self.x), self.hours[rows], offset)
+
+    def loss(self, heads: Tensor, rows: Tensor) -> Tensor:
+        """Each row's negative log likelihood under the arm that it got, up to a constant."""
+        predicted = at_arm(heads, self.arm[rows])
+        if self.binary:
+            return functional.binary_cross_entropy_with_logits(predicted, self.y[rows], reduction="none")
+        return (predicted - self.y[rows]).square() / (2 * self.noise)
+
+    def arm_weights(self, rows: Tensor) -> Tensor:
+        """Weights under which both arms count equally."""
+        share = self.arm.float().mean()
+        return 0.5 / torch.where(self.arm[rows], share, 1 - share)
+
+
+def at_arm(both: Tensor, arm: Tensor) -> Tensor:
+    return torch.where(arm, both[..., 1], both[..., 0])
+
+
+def fade(values: Tensor, hours: Tensor, rate: Tensor) -> Tensor:
+    """The time-since-last-measured layer: a standardised value tends to the mean as it ages."""
+    return values * 2 * torch.sigmoid(-rate.square() * hours)
+
+
+def wasserstein(first: Tensor, second: Tensor) -> Tensor:
+    """Sinkhorn's distance between two sets of points, for each network. No gradient passes through the plan."""
+    squares = first.square().sum(2)[:, :, None] + second.square().sum(2)[:, None]
+    distances = torch.baddbmm(squares, first, second.mT, alpha=-2).clamp(min=1e-10).sqrt()
+    with torch.no_grad():
+        log_kernel = -SINKHORN_SHARPNESS * distances / distances.mean((1, 2), keepdim=True)
+        # Scaling absorbs these shifts, and they leave a 1 in every row and column, so that no sum can underflow.
+        log_kernel -= log_kernel.amax(2, keepdim=True)
+        kernel = (log_kernel - log_kernel.amax(1, keepdim=True)).exp()
+        columns = torch.ones_like(kernel[:, :1])
+        for _ in range(SINKHORN_ROUNDS):
+            rows = (kernel * columns).sum(2, keepdim=True).reciprocal()
+            columns = (kernel * rows).sum(1, keepdim=True).reciprocal()
+        plan = rows * kernel * columns / kernel.shape[2]
+    return (plan * distances).sum((1, 2))
+
+
+def imbalance(representation: Tensor) -> Tensor:
+    """The distance between the two halves of the rows, in units of their spread, so that shrinking cannot lower it."""
+    arms = representation.unflatten(1, (2, -1))[:, :, :SINKHORN_ROWS]
+    centred = arms - arms.mean((1, 2), keepdim=True)
+    spread = (centred.square().sum(3, keepdim=True).mean((1, 2), keepdim=True) + 1e-6).sqrt()
+    return wasserstein(*(centred / spread).unbind(1))
+
+
+def initial_weights(data: Training, settings: Settings, generator: torch.Generator) -> Weights:
+    networks = len(data.offset)
+    weights = {"fading": torch.full((networks, 1, data.hours.shape[1]), INITIAL_DECAY)}
+    sizes = [data.x.shape[1] + 2, *[settings.width] * (settings.shared_layers - 1), REPRESENTATION_SIZE]
+    for layer in range(settings.shared_layers):
+        weights |= dense(f"shared.{layer}", (networks, sizes[layer], sizes[layer + 1]), 1 if layer else 0.3, generator)
+    for layer in range(settings.head_layers):
+        inputs = settings.width if layer else REPRESENTATION_SIZE
+        weights |= dense(f"head.{layer}", (networks, inputs, 3 * settings.width), 1, generator)
+    weights |= dense("output", (networks, 3 * settings.width, 1), 0, generator)
+    weights |= dense("linear", (networks, REPRESENTATION_SIZE, 2), 0, generator)
+    return {name: weight.to(data.x.device) for name, weight in weights.items()}
+
+
+def forward(weights: Weights, batch: Batch) -> tuple[Tensor, Tensor]:
+    """The representation, and each head's log odds or standardised mean.
+
+    A head is a part common to both arms plus a part of its own, so weight decay pulls the effect towards a constant.
+    """
+    x = batch.x
+    if timed := batch.hours.shape[2]:
+        x = torch.cat([fade(x[..., :timed], batch.hours, weights["fading"]), x[..., timed:]], 2)
+    of_x, of_offset = (weights["shared.0"] * weights["gates"]).split([x.shape[2], 2], 1)
+    representation = torch.baddbmm(weights["shared.0.bias"], x, of_x).baddbmm(
+        batch.offset - weights["mean_offset"], of_offset
+    )
+    for layer in range(1, depth(weights, "shared")):
+        representation = apply(weights, f"shared.{layer}", functional.silu(representation))
+    hidden = functional.silu(apply(weights, "head.0", representation))
+    for layer in range(1, depth(weights, "head")):
+        own = torch.einsum(
+            "nrpi,nipo->nrpo", hidden.unflatten(2, (3, -1)), weights[f"head.{layer}"].unflatten(2, (3, -1))
+        )
+        hidden = functional.silu(own.flatten(2) + weights[f"head.{layer}.bias"])
+    parts = x.new_tensor([[1, 1], [1, 0], [0, 1]]).repeat_interleave(hidden.shape[2] // 3, 0)
+    contrast = x.new_tensor([[1, 1], [-0.5, 0.5]])
+    linear = torch.baddbmm(
+        weights["linear.bias"] + weights["output.bias"], representation, weights["linear"] @ contrast
+    )
+    return representation, (batch.offset + linear).baddbmm(hidden, weights["output"] * parts)
+
+
+class Penalties(NamedTuple):
+    """For each network: a multiple of weight decay and sparsity, a multiple of the balance term, and input gates."""
+
+    shrinkage: Tensor
+    balance: Tensor
+    gates: Tensor
+
+
+def train(
+    data: Training,
+    penalties: Penalties,
+    members: int,
+    settings: Settings,
+    steps: int,
+    generator: torch.Generator,
+    progress: Progress,
+) -> Weights:
+    """Each run of `members` networks differs only in its split, and stops where its pooled held-out loss is lowest."""
+    fixed = {"gates": penalties.gates[..., None], "mean_offset": data.offset.mean(1, keepdim=True)}
+    arms = [RowSets(~data.held_out & arm, generator) for arm in (~data.arm, data.arm)]
+    checked_rows, real = RowSets(data.held_out, generator).padded()
+    checked, checked_weights = data.batch(checked_rows), data.arm_weights(checked_rows) * real
+    shrinkage = penalties.shrinkage / len(data.y)
+
+    def loss(weights: Weights) -> Tensor:
+        rows = torch.cat([arm.sample(max(settings.batch_size // 2, 2)) for arm in arms], 1)
+        representation, heads = forward(weights | fixed, data.batch(rows))
+        columns_in_use = torch.linalg.vector_norm(weights["shared.0"], dim=2).sum(1)
+        total = data.loss(heads, rows).mean(1) + settings.sparsity * shrinkage * columns_in_use
+        return total + settings.balance * penalties.balance * imbalance(representation) if settings.balance else total
+
+    def check(weights: Weights) -> Tensor:
+        losses = data.loss(forward(weights | fixed, checked)[1], checked_rows) * checked_weights
+        pooled = losses.reshape(-1, members * losses.shape[1]).sum(1) / checked_weights[:members].sum()
+        return pooled.repeat_interleave(members)
+
+    start = initial_weights(data, settings, generator)
+    rate = settings.weight_decay * shrinkage[:, None, None]
+    free = ("fading", "linear.bias", "output.bias")
+    decay = {name: rate / 10 if name.endswith("bias") else rate for name in start if name not in free}
+    return (
+        descend(start, decay, loss, check, Schedule(settings.learning_rate, steps, settings.patience), progress) | fixed
+    )

@@ -1,0 +1,167 @@
+"""The stages in order: terms, networks, their weights in the ensemble, and the two flows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import nnls
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+
+from . import flows, network
+from .descent import RowSets, Weights, select
+from .encoding import Matrix
+from .ensemble import Array, Ensemble, Roster, chunks
+from .inputs import Inputs
+from .search import Chain, TermModel, inclusion
+from .settings import Observed, Progress, Settings, portion
+from .splits import Splits
+
+MAX_STEPS = 1200
+MIN_VOTE = 0.03
+CLOSED_GATE = 0.2
+
+
+class Design(NamedTuple):
+    """One of the networks that every member trains, with its multiples of the penalties."""
+
+    on_terms: bool
+    shrinkage: float
+    balance: float
+
+
+DESIGNS = (Design(True, 1, 1), Design(False, 1, 3), Design(False, 0.3, 1))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Operations this small gain nothing from threads, and stall when another process holds a core."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, user_api="blas"), torch.no_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def choose_device(name: str | None) -> str:
+    return name or ("cuda" if torch.cuda.is_available() else "cpu")
+
+
+class Trainer:
+    """`propensity` is each input's weight in the propensity score."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        observed: Observed,
+        splits: Splits,
+        settings: Settings,
+        max_epochs: int,
+        seed: int,
+        device: str,
+    ) -> None:
+        self._inputs, self._observed, self._splits, self._device = inputs, observed, splits, device
+        rows = len(observed.y)
+        self._settings = settings.model_copy(update={"batch_size": max(settings.batch_size, min(rows // 80, 1024))})
+        self._steps = min(max_epochs * -(-rows // self._settings.batch_size), MAX_STEPS)
+        self._rounds = min(max_epochs, int(np.clip(rows / 50, 24, 72)))
+        self._members = len(splits.held_out)
+        self._seeds = np.random.SeedSequence(seed).generate_state(self._members + 1).tolist()
+        self._generator = torch.Generator().manual_seed(self._seeds.pop())
+
+    def run(self, propensity: Array, progress: Progress) -> Ensemble:
+        terms, gates, noise = self._search(propensity, portion(progress, 0, 0.5))
+        ensemble = self._stage_zero(terms, gates, noise, portion(progress, 0.5, 0.85))
+        return self._add_flows(ensemble, portion(progress, 0.85, 1))
+
+    def _tensor(self, array: NDArray[np.generic]) -> Tensor:
+        return torch.as_tensor(array.astype(np.float32) if array.dtype == np.float64 else array, device=self._device)
+
+    def _search(self, propensity: Array, progress: Progress) -> tuple[TermModel, Array, float]:
+        """Each member's terms and input gates, from its own training rows, and the variance that they leave."""
+        # What sways the choice of arm is likelier than other columns to confound or to modify the effect.
+        favour = np.r_[np.minimum(3 * np.abs(propensity) * self._inputs.x[:, :-1].std(0), 1), 1]
+        favour = np.r_[favour, favour[: self._inputs.hours.shape[1]]]
+        chains, noises = [], []
+        for held_out, seed in zip(self._splits.held_out, self._seeds, strict=True):
+            chain = Chain(self._inputs, self._observed, np.flatnonzero(~held_out), favour, seed)
+            chains.append(chain.run(self._rounds))
+            noises.append(chain.noise)
+            progress(len(chains) / self._members)
+        used = np.array([[*inclusion(draws, self._inputs), 1, 1] for draws in chains])
+        return TermModel.from_chains(chains), np.sqrt(CLOSED_GATE + (1 - CLOSED_GATE) * used), float(np.mean(noises))
+
+    def _stage_zero(self, terms: TermModel, gates: Array, noise: float, progress: Progress) -> Ensemble:
+        (arm, y, binary), held_out = self._observed, self._splits.held_out
+        on_terms, shrinkage, balance = (np.repeat(values, self._members) for values in zip(*DESIGNS, strict=True))
+        member = np.tile(np.arange(self._members), len(DESIGNS))
+        centres = [
+            [self._observed.take(np.flatnonzero(~out & rows)).centre() for rows in (~arm, arm)] for out in held_out
+        ]
+        roster = Roster(
+            votes=np.ones(len(member), dtype=np.float32),
+            member=member,
+            on_terms=on_terms,
+            centres=np.array(centres, dtype=np.float32)[member],
+            noise=np.array([noise], dtype=np.float32),
+            arm_sizes=np.bincount(arm),
+        )
+        offsets = np.concatenate([roster.offsets(terms, terms.values(chunk)) for chunk in chunks(self._inputs)], 1)
+        data = network.Training(*map(self._tensor, (*self._inputs, offsets, arm, y, held_out[member])), binary, noise)
+        penalties = network.Penalties(*map(self._tensor, (shrinkage * 1.0, balance * 1.0, gates[member])))
+        weights = network.train(data, penalties, self._members, self._settings, self._steps, self._generator, progress)
+        shares, noise = self._stack(data, weights)
+        votes = np.repeat(shares / self._members, self._members)
+        kept = np.flatnonzero(votes)
+        roster = roster._replace(
+            votes=votes[kept].astype(np.float32),
+            member=member[kept],
+            on_terms=on_terms[kept],
+            centres=roster.centres[kept],
+            noise=np.array([noise], dtype=np.float32),
+        )
+        return Ensemble(binary, terms, roster, select(weights, self._tensor(kept)), {}, {})
+
+    def _stack(self, data: network.Training, weights: Weights) -> tuple[Array, float]:
+        """The mixture of designs that best predicts held-out rows (Breiman 1996), and its mean squared error."""
+        rows, real = (
+            part[: self._members].repeat(len(DESIGNS), 1) for part in RowSets(data.held_out, self._generator).padded()
+        )
+        predicted = network.at_arm(network.forward(weights, data.batch(rows))[1], data.arm[rows])
+        residuals = (predicted.sigmoid() if data.binary else predicted) - data.y[rows]
+        errors: Matrix = residuals[real].view(len(DESIGNS), -1).T.cpu().numpy()
+        # The shares that minimise a norm and sum to 1 are proportional to this solution.
+        shares = nnls(
+            np.vstack([errors / (np.linalg.norm(errors) + 1e-12), np.ones(len(DESIGNS))]),
+            np.r_[np.zeros(len(errors)), 1],
+        )[0]
+        shares[shares < MIN_VOTE * shares.sum()] = 0
+        shares /= shares.sum()
+        return shares, max(float(np.mean((errors @ shares) ** 2)), 1e-8)
+
+    def _add_flows(self, ensemble: Ensemble, progress: Progress) -> Ensemble:
+        roster = ensemble.roster
+        rows = np.sort(self._splits.sample)
+        inputs, (arm, y, binary) = self._inputs.take(rows), self._observed.take(rows)
+        parts = [ensemble.stage_zero(chunk, ensemble.terms.values(chunk)) for chunk in chunks(inputs)]
+        representation, heads = (torch.cat(part, 1) for part in zip(*parts, strict=True))
+        arms, outcomes = (self._tensor(column).expand(len(heads), -1) for column in (arm, y))
+        predicted, context = network.at_arm(heads, arms), flows.context_of(representation, arms.float())
+        if binary:
+            points = flows.Points(context, flows.threshold(predicted), outcomes)
+        else:
+            points = flows.Points(context, (outcomes - predicted) / float(roster.noise[0]) ** 0.5, None)
+        held_out, half = (
+            self._tensor(mask[roster.member][:, rows]) for mask in (self._splits.held_out, self._splits.half)
+        )
+        trainer = flows.FlowTrainer(self._tensor(roster.votes), self._settings, self._steps, self._generator)
+        first = trainer.outcome_flow(points, held_out, portion(progress, 0, 0.5))
+        if first:
+            points = points._replace(point=flows.transform(first, context)(points.point))
+        second = trainer.recalibration_flow(points, (held_out & half, held_out & ~half), portion(progress, 0.5, 1))
+        return ensemble._replace(outcome_flow=first, recalibration_flow=second)
