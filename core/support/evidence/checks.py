@@ -32,7 +32,7 @@ def concordance_table(evidence: Evidence, outcome: str, place: str = "") -> Sect
         for label, one in _concordances(evidence, outcome)
     ]
     note = (
-        "A ratio below 1 means that the advised mode went with less risk. Odds ratios are out of fold, and adjusted for "
+        "Below 1, the advised mode went with less risk. Odds ratios are out of fold, and adjusted for "
         "the chance of NIV and the risk of the outcome. They describe, and do not count towards the verdict."
     )
     remark = (
