@@ -27,12 +27,14 @@ COLUMNS = 12
 class World:
     """`effect` is on the log-odds of a yes/no outcome, or on a continuous one.
 
-    An unrecorded yes/no factor multiplies the odds of the treatment and of the outcome by `hidden`.
+    An unrecorded yes/no factor multiplies the odds of the treatment and of the outcome by `hidden`. If `tangled`, both
+    also depend on a three-way product and a ripple, which no model here has a term for.
     """
 
     effect: Callable[[np.ndarray], np.ndarray | float]
     binary: bool = True
     hidden: float = 1
+    tangled: bool = False
 
 
 WORLDS = {
@@ -42,6 +44,7 @@ WORLDS = {
     "none-continuous": World(lambda x: 0, binary=False),
     "constant-continuous": World(lambda x: -0.4, binary=False),
     "varying-continuous": World(lambda x: 0.5 * x[:, 4], binary=False),
+    "none-tangled": World(lambda x: 0, tangled=True),
     "hidden-2": World(lambda x: 0, hidden=2),
     "hidden-4": World(lambda x: 0, hidden=4),
 }
@@ -55,6 +58,7 @@ def simulate(world: World, rows: int, seed: int) -> tuple[Study, np.ndarray]:
     severity = (
         0.6 * x[:, 0] + 0.5 * x[:, 0] * x[:, 1] + 0.3 * (x[:, 2] ** 2 - 1) + 0.7 * (x[:, 3] > 0.5) - 0.5 * unmeasured
     )
+    severity += world.tangled * (np.tanh(x[:, 8] * x[:, 9] * x[:, 10]) + 0.5 * np.sin(3 * x[:, 11] + x[:, 8]))
     hidden = np.log(world.hidden) * random.choice([-0.5, 0.5], rows)
     treated = random.random(rows) < expit(severity + 0.4 * np.sin(2 * x[:, 5]) + hidden - 0.2)
     baseline = severity + 0.5 * np.sin(2 * x[:, 5]) + 0.4 * x[:, 6] + hidden - 1

@@ -1,14 +1,13 @@
 """A flexible, calibrated regression for the models that evidence leans on: who gets which arm, and how they fare.
 
 Doubly robust scores are biased by the product of those two models' errors, so neither may assume a shape. Four
-learners are blended on their out-of-fold scores: a ridge regression, a ridge and a lasso with bends and products, and
+learners are blended on their out-of-fold scores: a ridge regression, a ridge and a lasso with bumps, steps and products, and
 boosted trees. The result is plain numbers, stored as JSON and run on numpy alone.
 """
 
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,12 @@ from ..risk.logistic import tune_logistic
 from ..risk.scorers import LinearScorer, column_means, probability
 from ..risk.tuning import can_cross_validate
 
-_CURVED_COLUMNS = 10
-_BENDS = (-1.2, -0.6, 0.0, 0.6, 1.2)
+_CURVED_COLUMNS = 8
+_BUMPS = (-1.6, -0.8, 0.0, 0.8, 1.6)
+_BUMP_WIDTH = 0.8
+_PAIRS = 3
+_STEPS = 6
+_STEP_GAP = 0.3
 _TAIL = 0.002
 _TREE_FOLDS = 4
 _FEW_ROWS = 10
@@ -85,15 +88,18 @@ class Inputs(BaseModel):
 
 
 class Curves(BaseModel):
-    """Bends in some inputs, and the products of pairs."""
+    """Bumps along the `bent` inputs, `steps` at (input, threshold), and products of those steps and `paired` inputs."""
 
     bent: list[int]
     paired: list[int]
+    steps: list[tuple[int, float]]
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        bends = np.maximum(inputs[:, self.bent, None] - np.array(_BENDS), 0).reshape(len(inputs), -1)
-        left, right = np.array(list(combinations_with_replacement(self.paired, 2))).T
-        return np.hstack([inputs, bends, inputs[:, left] * inputs[:, right]])
+        bumps = 2 * np.exp(-(((inputs[:, self.bent, None] - np.array(_BUMPS)) / _BUMP_WIDTH) ** 2))
+        steps = [np.where(inputs[:, column] > threshold, 1, -1) for column, threshold in self.steps]
+        factors = np.column_stack([inputs[:, self.paired], *steps])
+        left, right = np.triu_indices(factors.shape[1])
+        return np.column_stack([inputs, bumps.reshape(len(inputs), -1), *steps, factors[:, left] * factors[:, right]])
 
 
 class Forest(BaseModel):
@@ -161,7 +167,8 @@ def fit_blend(
     with threadpool_limits(1):
         boosters, tree_scores = _boost(inputs, target, folds % _TREE_FOLDS, binary, seed)
         straight, straight_scores = _ridge(inputs, target, folds, binary)
-        curves = _choose_curves(inputs, boosters, straight, [learnt.columns.index(name) for name in focus])
+        wanted = [learnt.columns.index(name) for name in focus] + _interacting(inputs, target, straight_scores)
+        curves = _choose_curves(inputs, boosters, straight, wanted)
         curved, curved_scores = _ridge(curves(inputs), target, folds, binary)
         sparse, sparse_scores = _lasso(curves(inputs), target, folds)
         scores = np.column_stack([straight_scores, curved_scores, sparse_scores, tree_scores])
@@ -220,7 +227,7 @@ def _boost(
             max_iter=200,
             max_leaf_nodes=8,
             l2_regularization=10,
-            max_bins=63,
+            max_bins=127,
             early_stopping=True,
             n_iter_no_change=8,
             random_state=seed,
@@ -256,7 +263,35 @@ def _choose_curves(inputs: np.ndarray, boosters: list[Any], straight: np.ndarray
     splits = nodes[nodes["is_leaf"] == 0]
     gains = np.bincount(splits["feature_idx"], splits["gain"], inputs.shape[1])
     paired = sorted({*focus, *np.lexsort((-np.abs(straight), -gains))[:_CURVED_COLUMNS].tolist()})
-    return Curves(bent=[column for column in paired if len(np.unique(inputs[:, column])) > 2], paired=paired)
+    bent = [column for column in paired if len(np.unique(inputs[:, column])) > 2]
+    return Curves(bent=bent, paired=paired, steps=_strongest_steps(splits[np.isin(splits["feature_idx"], bent)]))
+
+
+def _interacting(inputs: np.ndarray, target: np.ndarray, scores: np.ndarray) -> list[int]:
+    """The columns of the few pairs whose product foretells what `scores` miss, beyond what chance would among so many.
+
+    Trees overlook a pair in which neither matters alone.
+    """
+    basis, centred = np.column_stack([scores, np.ones(len(scores))]), inputs - inputs.mean(axis=0)
+    missed = (target - basis @ np.linalg.lstsq(basis, target)[0])[:, None]
+    errors = np.sqrt((centred**2 * missed**2).T @ centred**2) + 1e-12
+    strength = np.triu(np.abs((centred * missed).T @ centred) / errors)
+    best = np.argsort(-strength, axis=None)[:_PAIRS]
+    clear = best[strength.flat[best] > np.sqrt(2 * np.log(10 * strength.size))]
+    return np.ravel(np.unravel_index(clear, strength.shape)).tolist()
+
+
+def _strongest_steps(splits: np.ndarray) -> list[tuple[int, float]]:
+    """Where the trees' gains gather. Splits close to one that is taken count as the same."""
+    steps: list[tuple[int, float]] = []
+    while len(splits) and len(steps) < _STEPS:
+        splits = np.sort(splits, order="gain")[::-1][:500]
+        column, at = splits["feature_idx"], splits["num_threshold"]
+        apart = np.where(column[:, None] == column, np.abs(at[:, None] - at), np.inf)
+        best = (np.exp(-10 * apart / _STEP_GAP) @ splits["gain"]).argmax()
+        steps.append((int(column[best]), float(at[best])))
+        splits = splits[apart[best] > _STEP_GAP]
+    return steps
 
 
 def _shares(scores: np.ndarray, target: np.ndarray, binary: bool) -> tuple[np.ndarray, float]:
