@@ -63,7 +63,7 @@ def report(out: Path, build: str | None, **options: Any) -> None:
         out.mkdir(parents=True, exist_ok=True)
         evaluation = Evaluation(dataset, criteria)
         _work_out(site, evaluation, on_step)
-        support = choices and _support(site, dataset, choices, on_step)
+        support = _support(site, dataset, choices, on_step) if choices else None
         on_step("Writing the report", 0, 0)
         write_report(report_files(evaluation, site.saved_criteria.tested(), support), out)
     warn_about(dataset)
@@ -128,7 +128,7 @@ def _support(site: "Site", dataset: "Dataset", choices: "Choices", on_step: "OnS
         audit.rule(report)
     audited = audit_sections(audit.table(), audit.store.reviews.table(), choices.outcome_label, shareable=True)
     exports = [one.evidence for one in stored_validations(model)] if model else []
-    return Support(cohort, model and model.evidence, exports, audited)
+    return Support(cohort, model.evidence if model else None, exports, audited)
 
 
 def _sweep(build: Path, criteria: "Criteria") -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from html import escape
+from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -50,7 +51,10 @@ def _forest(table: pd.DataFrame, column: str, axis: str, guide: float) -> go.Fig
         )
         for rows, colour, symbol in ((table[:1], PRIMARY, "diamond"), (table[1:], MUTED, "circle"))
     ]
-    layout = {"xaxis": {"title": axis}, "yaxis": {"range": [len(table) - 0.5, -0.5], "ticklabelstandoff": 8}}
+    layout: dict[str, Any] = {
+        "xaxis": {"title": axis},
+        "yaxis": {"range": [len(table) - 0.5, -0.5], "ticklabelstandoff": 8},
+    }
     drawn = figure(traces, 70 + 36 * len(table), showlegend=False, margin={"t": 8}, **layout)
     return drawn.add_vline(guide, line=_GUIDE)
 
@@ -94,7 +98,7 @@ def _overlap(table: pd.DataFrame) -> go.Figure | None:
 def _effects(table: pd.DataFrame) -> go.Figure | None:
     looks = {"NIV": (NIV, ""), "HFNC": (HFNC, "/"), "Indifferent": (_NEITHER, ""), "Abstains": (_NEITHER, "x")}
     traces = [_bars(table, name, *look) for name, look in looks.items() if table[name].sum()]
-    layout = {"xaxis": {"title": _EFFECT_AXIS, "showgrid": False}, "yaxis": {"title": "Patients"}}
+    layout: dict[str, Any] = {"xaxis": {"title": _EFFECT_AXIS, "showgrid": False}, "yaxis": {"title": "Patients"}}
     drawn = figure(traces, barmode="stack", bargap=0.08, showlegend=True, legend={"traceorder": "normal"}, **layout)
     return drawn.add_vline(0, line=_GUIDE) if traces else None
 
@@ -120,7 +124,7 @@ def _balance(table: pd.DataFrame) -> go.Figure:
 def _curve(table: pd.DataFrame) -> go.Figure:
     share, value, low, high = (column.tolist() for _, column in table.dropna().items())
     line = go.Scatter(x=share, y=value, line={"color": PRIMARY}, hovertemplate="%{y:.1f}<extra></extra>")
-    layout = {
+    layout: dict[str, Any] = {
         "xaxis": {"title": "Patients most favoured for NIV, %"},
         "yaxis": {"title": "Extra benefit of NIV, points"},
     }
@@ -135,7 +139,7 @@ def _gates(table: pd.DataFrame) -> go.Figure:
         go.Scatter(y=table[name].tolist(), name=name, **look, **shared)
         for name, look in (("Observed", observed), ("Predicted", predicted))
     ]
-    layout = {
+    layout: dict[str, Any] = {
         "xaxis": {"type": "category", "title": "Quarter", "showgrid": False},
         "yaxis": {"title": "NIV less HFNC, points"},
     }
@@ -146,7 +150,7 @@ def _concordance(table: pd.DataFrame) -> go.Figure | None:
     if table["Odds ratio"].isna().all():
         return None
     labels = [f"{outcome}: {mode} advised" for outcome, mode in table[["Outcome", "Advised"]].to_numpy()]
-    looks = {
+    looks: dict[str, dict[str, Any]] = {
         "Odds ratio": {"name": "Here", "error_x": _intervals(table, "Odds ratio"), "marker_color": PRIMARY},
         "Paper, UCSD": {"name": "Paper, UCSD", "marker_color": INK, "marker_symbol": "diamond-open"},
         "Paper, UC Irvine": {"name": "Paper, UC Irvine", "marker_color": INK, "marker_symbol": "square-open"},

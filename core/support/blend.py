@@ -1,8 +1,8 @@
 """A flexible, calibrated regression for the models that evidence leans on: who gets which arm, and how they fare.
 
 Doubly robust scores are biased by the product of those two models' errors, so neither may assume a shape. Four
-learners are blended on their out-of-fold scores: a ridge regression, a ridge and a lasso with bumps, steps and products, and
-boosted trees. The result is plain numbers, stored as JSON and run on numpy alone.
+learners are blended on their out-of-fold scores: a ridge regression, a ridge and a lasso with bumps, steps and
+products, and boosted trees. The result is plain numbers, stored as JSON and run on numpy alone.
 """
 
 import warnings

@@ -43,7 +43,7 @@ def mean_of(values: Floats, groups: np.ndarray) -> Estimate:
     clusters = len(np.unique(groups))
     totals = np.bincount(groups, values - values.mean())
     return interval(
-        values.mean(), np.sqrt(totals @ totals * clusters / max(clusters - 1, 1)) / len(values), len(values)
+        values.mean(), np.sqrt(float(totals @ totals) * clusters / max(clusters - 1, 1)) / len(values), len(values)
     )
 
 
