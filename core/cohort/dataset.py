@@ -1,5 +1,6 @@
 """An export built once into everything that cohorts, models and the ward are drawn from."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -84,9 +85,16 @@ def build_dataset(
     """Check the export, read its notes and compute every stay's features, into the empty `folder`."""
     records = Records(folder)
     on_step("Checking the tables", 0, 0)
-    inventory = ingest(export, records, timezone, date_order, doses)
-    slips = store_runs(records)
-    histories = stay_histories(records, inventory.end)
+    # Small queries keep only one core busy, so those that can run side by side do.
+    with ThreadPoolExecutor(1) as aside:
+        fingerprint = aside.submit(export.fingerprint)
+        inventory = ingest(export, records, timezone, date_order, doses)
+        conditions = aside.submit(store_conditions, records)
+        slips = store_runs(records)
+        trials = aside.submit(store_derived_trials, records)
+        histories = stay_histories(records, inventory.end)
+    conditions.result()
+    trials.result()
     if histories.empty:
         raise UserError(
             f"The cohort is empty: no row of {export.files['respiratory_support'].name} has the device_category IMV, "
@@ -95,8 +103,6 @@ def build_dataset(
     on_step("Reading notes", 0, 0)
     notes, failed = store_readings(records, reader, lambda done, total: on_step("Reading notes", done, total))
     on_step("Computing features", 0, 0)
-    store_conditions(records)
-    store_derived_trials(records)
     moments = histories.dropna(subset="feature_time").rename(columns={"feature_time": "time"})
     features = compute_features(records, inventory, moments)
     flags = dict.fromkeys(features.select_dtypes(bool), "boolean")
@@ -104,7 +110,7 @@ def build_dataset(
     inventory.problems += _problems(inventory, slips, failed)
     manifest = Manifest(
         inventory=inventory,
-        fingerprint=export.fingerprint(),
+        fingerprint=fingerprint.result(),
         timezone=timezone,
         reader=reader.identity,
         doses=digest(dose_table(doses)),

@@ -1,7 +1,9 @@
 """Infusions and boluses, converted to dose equivalents."""
 
+import itertools
 import re
 import tomllib
+from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,10 +12,10 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, TypeAdapter, Validati
 
 from ..errors import UserError
 from ..resources import asset_table
-from .database import create_table, drop_duplicates, literals
+from .database import Connection, create_table, drop_duplicates, literals
 from .quality import Checks
 from .source import spelling
-from .vocabulary import category, count_unknown
+from .vocabulary import category, category_names, count_unknown
 
 Group = Literal["opioid", "benzodiazepine", "vasopressor", "propofol", "crystalloid", "paralytic"]
 
@@ -24,6 +26,8 @@ _AMOUNTS = {
 }
 _PER_HOUR = {"min": 60, "minute": 60, "h": 1, "hr": 1, "hour": 1, "day": 1 / 24}
 _UNIT = re.compile(rf"(?P<amount>[a-z]+?)s?(?P<per_kg>/kg)?(?:/(?P<period>{'|'.join(_PER_HOUR)})s?)?")
+_TABLES = {"medication_admin_continuous": True, "medication_admin_intermittent": False}
+_BOTH_TABLES = " UNION ALL ".join(f"SELECT *, {infusion} AS infusion FROM {name}" for name, infusion in _TABLES.items())
 _CONVERSION_TYPES = {
     **{"kind": "INT", "drug": "drug_name", "written": "VARCHAR", "charted_route": "VARCHAR", "route": "VARCHAR"},
     **{"unit": "VARCHAR", "infusion": "BOOLEAN", "drug_group": "group_name"},
@@ -92,11 +96,6 @@ def convert(drug: Drug, route: str | None, unit: str | None, *, infusion: bool) 
     return Conversion(factor, per_kg or drug.gives_per_kg, is_rate)
 
 
-def _both_tables(prefix: str = "") -> str:
-    return f"""(SELECT *, true AS infusion FROM {prefix}medication_admin_continuous
-        UNION ALL SELECT *, false FROM {prefix}medication_admin_intermittent)"""
-
-
 # A rate holds until its order's next row. A drug runs at one rate at a time, so another order's rate ends it too,
 # as does a stop that belongs to no running order. Fluids do run side by side.
 # Each window sorts the row that counts last among those of its moment, so that `lead` finds the next moment.
@@ -124,7 +123,7 @@ DRUGS = f"""
 SELECT DISTINCT stay, admin_dttm AS time, med_category AS drug, infusion, med_route_category AS route,
     coalesce({category("action", "mar_action_category")} IN ('stop', 'not_given') OR med_dose = 0
         OR mar_action_group = 'notadministered', false) AS stopped
-FROM {_both_tables()} SEMI JOIN followed USING (stay)
+FROM ({_BOTH_TABLES}) SEMI JOIN followed USING (stay)
 WHERE list_contains([{literals(_CLASSED)}], med_category) AND (infusion OR NOT stopped)
 """
 
@@ -140,18 +139,9 @@ def create_administrations(checks: Checks, doses: DoseTable) -> None:
         SELECT stay, admin_dttm AS time, med_category, med_route_category, med_dose_unit, infusion, med_order_id,
             med_dose, {category("action", "mar_action_category")} AS action,
             coalesce(action = 'stop' OR med_dose = 0 OR mar_action_group = 'notadministered', false) AS stopped
-        FROM {_both_tables()}
+        FROM ({_BOTH_TABLES})
         WHERE (mar_action_category IS NULL OR action <> 'not_given') AND (infusion OR NOT stopped)""")
-    kinds = connection.execute(f"""
-        SELECT *, coalesce({category("route", "med_route_category")}, med_route_category) AS route
-        FROM (SELECT DISTINCT med_category, med_route_category, med_dose_unit, infusion FROM {_both_tables("raw_")})
-        WHERE med_category IN ({literals(list(drugs))}) AND route IS DISTINCT FROM 'local'""").fetchall()
-    rows = []
-    for at, (name, charted_route, unit, infusion, route) in enumerate(kinds):
-        group, drug = drugs[name]
-        found = astuple(convert(drug, route, unit, infusion=infusion))
-        rows.append((at, name, name, charted_route, route, unit, infusion, group, *found))
-    create_table(connection, "conversions", _CONVERSION_TYPES, rows)
+    create_table(connection, "conversions", _CONVERSION_TYPES, list(_conversions(connection, drugs)))
     connection.execute("""
         CREATE TABLE administrations AS
         SELECT stay, time, kind, drug, drug_group, conversions.infusion, med_order_id, med_dose, stopped, per_kg,
@@ -167,7 +157,7 @@ def create_administrations(checks: Checks, doses: DoseTable) -> None:
             QUALIFY med_dose IS NULL AND NOT stopped AND NOT
                 last_value(CASE WHEN stopped THEN true WHEN med_dose IS NOT NULL THEN false END IGNORE NULLS)
                 OVER (PARTITION BY stay, drug ORDER BY time, med_dose IS NULL, NOT stopped))""")
-    for table, infusion in (("medication_admin_continuous", True), ("medication_admin_intermittent", False)):
+    for table, infusion in _TABLES.items():
         count_unknown(checks, table, "mar_action_category", "action", "Left out.", "warning")
         checks.count_by(
             table,
@@ -179,3 +169,15 @@ def create_administrations(checks: Checks, doses: DoseTable) -> None:
             "warning",
             holder="stay",
         )
+
+
+def _conversions(connection: Connection, drugs: dict[str, tuple[Group, Drug]]) -> Iterator[tuple[object, ...]]:
+    """A row of `_CONVERSION_TYPES` for each way in which a listed drug is charted."""
+    routes, numbers = category_names("route"), itertools.count()
+    for table, infusion in _TABLES.items():
+        query = f"SELECT DISTINCT med_category, med_route_category, med_dose_unit FROM raw_{table}"
+        for name, charted_route, unit in connection.execute(query).fetchall():
+            if name in drugs and (route := routes.get(charted_route, charted_route)) != "local":
+                group, drug = drugs[name]
+                found = astuple(convert(drug, route, unit, infusion=infusion))
+                yield next(numbers), name, name, charted_route, route, unit, infusion, group, *found

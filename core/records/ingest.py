@@ -85,8 +85,12 @@ def ingest(
         ).fetchall()[0]
         simulated = scalar(connection, "SELECT coalesce(bool_or(is_simulated), false) FROM raw_hospitalization")
         first_infusion, first_bolus = (
-            scalar(connection, f"SELECT min(admin_dttm) FROM medication_admin_{kind}")
-            for kind in ("continuous", "intermittent")
+            scalar(
+                connection, f"SELECT min(earliest) FROM tally_{table} SEMI JOIN admissions USING (hospitalization_id)"
+            )
+            if table in sources
+            else None
+            for table in ("medication_admin_continuous", "medication_admin_intermittent")
         )
     with records.open("trials", "notes") as connection:
         return Inventory(

@@ -110,7 +110,7 @@ def create_measurements(checks: Checks) -> None:
             SELECT *, {long.time} AS time, rounded(({long.value} - zero) * factor) AS value
             FROM {table} JOIN kinds ON source = '{table}' AND written = {long.category}
                 AND {f"unit IS NOT DISTINCT FROM {long.unit}" if by_unit else "true"}
-            WHERE {long.value} IS NOT NULL AND {long.wanted}""")
+            WHERE value IS NOT NULL AND {long.wanted}""")
     converted = " UNION ALL ".join(f"SELECT kind, stay, time, name, value FROM converted_{table}" for table in _TABLES)
     connection.execute(f"CREATE TABLE charted AS {converted}")
     repeats = drop_duplicates(connection, "charted", "stay, time, name, value", "kind")

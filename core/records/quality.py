@@ -82,8 +82,12 @@ class Checks:
         self, table: str, rows: str, label: str, what: str, effect: str, severity: Severity = "note", holder: str = ""
     ) -> None:
         """Like `count`, naming the commonest values of `label`. `holder` is the rows' id, if not the table's own."""
-        query = f"SELECT {label}, count(*), approx_count_distinct({holder or TABLES[table].key}) FROM {rows} GROUP BY 1"
-        self.add_found(table, what, effect, self.connection.execute(query).fetchall(), severity)
+        self.add_found(table, what, effect, self.values(table, rows, label, holder), severity)
+
+    def values(self, table: str, rows: str, label: str, holder: str = "") -> list[tuple[str | None, int, int]]:
+        """Each value of `label`, with its number of rows and roughly its number of ids."""
+        ids = f"approx_count_distinct({holder or TABLES[table].key})"
+        return self.connection.execute(f"SELECT {label}, count(*), {ids} FROM {rows} GROUP BY 1").fetchall()
 
     def add_found(
         self,

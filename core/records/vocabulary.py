@@ -36,13 +36,19 @@ EXTUBATION_MEASURES = _measures(_LISTED)
 MEASURES = EXTUBATION_MEASURES | _SUPPORT_MEASURES
 
 
+def category_names(kind: str) -> dict[str, str]:
+    """Our name for each spelling of a category."""
+    listed = asset_table("categories")[kind]
+    return {spelling(written): name for name, others in listed.items() for written in (name, *others)}
+
+
 def category(kind: str, column: str) -> str:
     """SQL for our name of a staged category: NULL if it is missing or unknown."""
-    listed = asset_table("categories")[kind]
-    names = {spelling(written): name for name, others in listed.items() for written in (name, *others)}
+    names = category_names(kind)
     return f"map([{literals(list(names))}], [{literals(list(names.values()))}])[{column}]"
 
 
 def count_unknown(checks: Checks, table: str, column: str, kind: str, effect: str, severity: Severity) -> None:
-    rows = f"raw_{table} WHERE {column} IS NOT NULL AND {category(kind, column)} IS NULL"
-    checks.count_by(table, rows, column, f"unknown {column}", effect, severity)
+    known = {None, *category_names(kind)}
+    unknown = [found for found in checks.values(table, f"raw_{table}", column) if found[0] not in known]
+    checks.add_found(table, f"unknown {column}", effect, unknown, severity)
