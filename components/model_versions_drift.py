@@ -22,8 +22,10 @@ def draw_drift(page: Page) -> None:
     if drift is None:
         notice(NO_BASELINE)
         return
-    kind = "warning" if drift.findings else "success" if drift.outcomes.slope else "info"
-    notice(drift.summary, kind, f"{'Drift since' if drift.findings else 'Since'} {say_day(drift.since)}.")
+    if drift.findings:
+        notice(drift.summary, "warning", f"Drift since {say_day(drift.since)}.")
+    else:
+        notice(drift.summary, "success" if drift.outcomes.slope else "info", f"Since {say_day(drift.since)}.")
     if drift.inputs:
         _draw_calibration(page, drift)
         _draw_inputs(drift)

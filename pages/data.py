@@ -1,4 +1,5 @@
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from components import data_settings
 from components.access import current_user
@@ -6,6 +7,7 @@ from components.data_summary import draw_summary
 from components.shell import open_site
 
 site, bedside = open_site("Data", "Open a hospital's CLIF 2.1 or 3.0 export, and see what offvent made of it.")
+found: DeltaGenerator
 if current_user().may("administer"):
     data_settings.draw_folder_form(site)
     forms = {

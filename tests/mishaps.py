@@ -1,8 +1,8 @@
 """Retrain on a new export again and again, each time in a process that meets a mishap at the next of its writes.
 
-`python -m tests.mishaps kill|full WORKSPACE [every]` prints a line of JSON for each try. "kill" is SIGKILL. "full" has
-the system refuse every further byte, so that each library fails in its own way. Without "every", one write stands for
-the others of its library within a build's draft, since each costs most of a build.
+`python -m tests.mishaps WORKSPACE [every]` prints a line of JSON for each try. The mishap "kill" is SIGKILL, and "full"
+has the system refuse every further byte, so that each library fails in its own way. Without "every", a few writes
+within a build's draft stand for the rest, since reaching each costs most of a build.
 """
 
 import json
@@ -11,9 +11,11 @@ import re
 import resource
 import signal
 import sys
+import threading
 from pathlib import Path
 
 import pandas as pd
+import tqdm  # noqa: F401 (loaded once here, not in each process)
 
 from core import arrival
 from core.cli import main
@@ -30,29 +32,28 @@ def plain(path):
     return re.sub(r"\.draft-\w+-|[0-9a-f-]{16,}|\d+", "", path.name) or "folder"
 
 
-def watch(mishap, every, seen, report):
-    def before(owner, method, label):
+def watch(every, seen, report):
+    def before(owner, method, label, mishaps=("full", "kill")):
         original = getattr(owner, method)
 
         def call(*arguments, **options):
-            if (point := label(*arguments)) not in seen and not struck:
-                struck.append(point)
-                os.write(report, f"{point}\n".encode())
-                if mishap == "kill":
+            due = [point for mishap in mishaps if (point := f"{mishap} {label(*arguments)}") not in seen]
+            if due and once.acquire(blocking=False):
+                os.write(report, due[0].encode())
+                if due[0].startswith("kill"):
                     os.kill(os.getpid(), signal.SIGKILL)
                 resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
             return original(*arguments, **options)
 
         setattr(owner, method, call)
 
-    struck = []
+    once = threading.Lock()
     before(Records, "write", lambda _, connection, table, *rest: f"DuckDB {table}" if every else "DuckDB")
     before(pd.DataFrame, "to_parquet", lambda *_: "Arrow")
     before(cache._Cache, "store", lambda *_: "SQLite")
     for method in ("write_text", "write_bytes"):
         before(Path, method, lambda path, *_: f"write {plain(path)}")
-    if mishap == "kill":
-        before(Path, "replace", lambda path, target: f"rename {target.parent.name}/{plain(target)}")
+    before(Path, "replace", lambda path, target: f"rename {target.parent.name}/{plain(target)}", ["kill"])
 
 
 def serving(workspace):
@@ -66,17 +67,17 @@ def serving(workspace):
     }
 
 
-def run(mishap, root, every=""):
+def run(root, every=""):
     arrival.SETTLE_SECONDS, training.train_default = 0, Trainer()
-    alike = {"write manifest.json", "write seal.json", *["Arrow", "SQLite"] * (mishap == "kill")}
-    seen = set() if every else alike
+    alike = {f"{mishap} write {name}.json" for mishap in ("full", "kill") for name in ("manifest", "seal")}
+    seen = set() if every else alike | {"kill Arrow", "kill SQLite"}
     # Loaded once here, not in each process.
     serving(workspace := Workspace(root))
     RuleReader().read(NOTES)
     while True:
         (points, report), (output, errors) = os.pipe(), os.pipe()
         if not (child := os.fork()):
-            watch(mishap, every, seen, report)
+            watch(every, seen, report)
             os.dup2(errors, 2)
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             os._exit(main(["retrain", f"--workspace={root}", "--timezone=Europe/London"]))

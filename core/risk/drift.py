@@ -201,7 +201,7 @@ def compare_inputs(before: Inputs, after: Inputs) -> Iterator[InputDrift]:
             missing_since=missing[1].value,
             missing_change=change,
             shifted=shift is not None and _is_clear(shift, SHIFT_LIMIT, strict),
-            missing_changed=abs(change.value) >= MISSING_LIMIT and _differ(*missing, strict),
+            missing_changed=abs(change.value) >= MISSING_LIMIT and _differ(missing[0], missing[1], strict),
         )
 
 

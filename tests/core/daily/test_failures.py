@@ -1,5 +1,6 @@
 import gc
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -31,22 +32,22 @@ def spoil(path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-@pytest.mark.parametrize("mishap", ["kill", "full"])
-def test_a_mishap_at_any_write_leaves_the_last_good_state_serving(north, tmp_path, mishap):
+def test_a_kill_or_a_full_disk_at_any_write_leaves_the_last_good_state_serving(north, tmp_path):
     north.update(data=write_night(tmp_path / "export", 2))
-    command = [sys.executable, "-m", "tests.mishaps", mishap, north.workspace.root]
+    command = [sys.executable, "-m", "tests.mishaps", north.workspace.root]
     *tries, last = map(json.loads, subprocess.check_output(command, cwd=ROOT).splitlines())
-    points = [each["point"] for each in tries]
-    assert {"DuckDB", "write card.json", "write settings.json", "write published.json"} <= set(points)
-    assert {"Arrow", "SQLite"} <= set(points) if mishap == "full" else "rename builds/folder" in points
+    writes = ("DuckDB", "write card.json", "write settings.json", "write published.json", "write history.json")
+    expected = {f"{mishap} {write}" for mishap in ("kill", "full") for write in writes}
+    assert expected | {"full Arrow", "full SQLite", "kill rename builds/folder"} <= {each["point"] for each in tries}
     for each in tries:
         is_published = "history" in each["point"]
         assert (each["notes"], each["version"], each["entries"]) == (1 + is_published, 1, 1), each
         assert each["job"] != "running"
-        assert each["code"] == (-9 if mishap == "kill" else 1)
-        if mishap == "full":
-            assert "disk" in each["said"][-1]
-            assert each["said"][-1].startswith("offvent: ")
+        if each["point"].startswith("kill"):
+            assert each["code"] == -9
+        else:
+            assert each["code"] == 1
+            assert re.match("offvent: .*(is full: free some space|check that its disk has room)", each["said"][-1])
     assert (last["code"], last["notes"], last["version"]) == (0, 2, north.model.versions().numbers()[0])
     assert None not in north.model.versions().whole_cards().values()
     assert not list(north.workspace.root.rglob(".draft-*"))
