@@ -12,7 +12,7 @@ from core.guidelines.conditions import QUESTIONS, Finding
 from core.guidelines.consultations import Consultation
 from core.guidelines.patient import Patient
 from core.guidelines.reviews import COMMENT_CHARACTERS, ERRORS, HARMS, Review, what_was_shown
-from core.guidelines.verdicts import MODES, SOURCES, ModelAdvice, forbidding, headline
+from core.guidelines.verdicts import MODES, SOURCES, ModelAdvice, forbidding, in_brief
 from core.workspace import digest
 
 from .access import checked, current_user, record
@@ -29,11 +29,15 @@ def draw_questions(page: Page, patient: Patient, advised: Sequence[str | None]) 
     unchecked = [tag for mode in MODES if mode in advised for tag in patient.unchecked_against(mode)]
     pressing = {*patient.ruling.provisional, *unchecked, *suspected}
     first = [tag for tag, finding in patient.findings.items() if tag in pressing or finding.answered_by]
+    recorded = patient.recorded.findings
+    hinted = [tag for tag in first if tag in patient.suspected or (tag in recorded and recorded[tag].holds is None)]
+    unhinted = [tag for tag in first if tag not in hinted]
     draw("guideline_standing", verdict=patient.headline, ruling=patient.ruling, pressing=len(pressing))
     _show_notice("answers")
     groups = {
-        "The illness": [tag for tag in first if not TAGS[tag].effects],
-        "Contraindications and danger signs": [tag for tag in first if TAGS[tag].effects],
+        "Suggested by the records": hinted,
+        "The illness": [tag for tag in unhinted if not TAGS[tag].effects],
+        "Contraindications and danger signs": [tag for tag in unhinted if TAGS[tag].effects],
     }
     for title, tags in groups.items():
         if tags:
@@ -54,13 +58,14 @@ def _draw_group(page: Page, patient: Patient, title: str, tags: Sequence[str]) -
     open_tags = [tag for tag in tags if patient.findings[tag] == Finding()]
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         st.markdown(f"**{title}**", width="stretch")
-        st.button(
-            "No to the rest",
-            key=f"guideline-rest-{title}",
-            disabled=not open_tags,
-            on_click=checked(_store_answers),
-            args=(page, patient, dict.fromkeys(open_tags, "no")),
-        )
+        if open_tags:
+            replies = dict.fromkeys(open_tags, "no")
+            st.button(
+                "No to the rest",
+                key=f"guideline-rest-{title}",
+                on_click=checked(_store_answers),
+                args=(page, patient, replies),
+            )
     for tag in tags:
         _draw_question(page, patient, tag)
 
@@ -95,7 +100,7 @@ def _if_yes(patient: Patient, tag: str) -> str:
         return ""
     if barred := [mode for mode in MODES if forbidding(mode, [tag])]:
         return f"no {' or '.join(barred)}"
-    return headline(patient.supposing(tag)) if tag in patient.ruling.provisional else ""
+    return in_brief(patient.supposing(tag)) if tag in patient.ruling.provisional else ""
 
 
 def _store_answers(page: Page, patient: Patient, replies: Mapping[str, Reply]) -> None:

@@ -14,7 +14,7 @@ from core.guidelines.consultations import Consultation, chart_of
 from core.guidelines.documents import with_documents
 from core.guidelines.patient import Patient
 from core.guidelines.recorded import Recorded, recorded_cases
-from core.guidelines.verdicts import MODES, ModelAdvice, ShownAdvice, alerts, headline
+from core.guidelines.verdicts import MODES, ModelAdvice, ShownAdvice, alerts, headline, in_brief
 from core.jobs import Job, JobStatus
 from core.templates import render
 
@@ -95,6 +95,7 @@ def _verdicts(audit: Audit, asking: bool, offer: bool) -> dict[str, Any]:
         "asking": asking,
         "offer": offer,
         "headline": headline,
+        "in_brief": in_brief,
         "conditions": CONDITIONS,
         "quantities": QUANTITIES,
         "recommendations": RECOMMENDATIONS,

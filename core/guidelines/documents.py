@@ -61,7 +61,7 @@ def _table(series: Sequence[Sequence[Any]], devices: Sequence[Sequence[Any]]) ->
         lines.append(f"Oxygen and support: {'; '.join(changes)}.")
     for name, grouped in groupby(series, itemgetter(0)):
         measure, rows = MEASURES[name], list(grouped)
-        points = "; ".join(f"{measure.amount(value)} {ago:.0f} h ago" for _, ago, value, _, _ in rows)
+        points = "; ".join(f"{measure.amount(value)} ({ago:.1f} h ago)" for _, ago, value, _, _ in rows)
         low, high = min(row[3] for row in rows), max(row[4] for row in rows)
         unseen = not {low, high} <= {row[2] for row in rows}
         lines.append(

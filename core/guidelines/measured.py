@@ -16,7 +16,7 @@ _SAME_SAMPLE = timedelta(minutes=5)
 _ARTERIAL_HEAD_START = timedelta(hours=2)
 _PAO2_STANDS, _PAO2_STANDS_ON_OTHER_OXYGEN = timedelta(hours=4), timedelta(hours=1)
 _WORSE_PH, _WORSE_PCO2 = 0.05, 10
-_HIGHEST_TELLING_SPO2, _NORMAL_SF = 97, 315
+_HIGHEST_TELLING_SPO2, _NORMAL_SF, _LOW_PAO2 = 97, 315, 60
 _LOW_FLOW = ("nasal_cannula", "face_mask")
 _NAMES = {"gcs_total": "gcs", "pco2": "paco2", "po2": "pao2"}
 DEVICES = {
@@ -182,13 +182,17 @@ def _oxygenation(time: datetime, values: Mapping[str, Value], oxygen: Sequence[O
     """A case has one FiO2, which the rules divide PaO2 by, or SpO2 if there is no PaO2. It must be of that time."""
     pao2, spo2 = (value if value and not value.left_out else None for value in map(values.get, ("pao2", "spo2")))
     at_gas, at_spo2 = (_fio2_at(value.time, oxygen) if value else None for value in (pao2, spo2))
-    if pao2 is None:
-        fio2 = at_spo2 if spo2 else _fio2_at(time, oxygen)
-        return {"fio2": fio2} if fio2 else {}
-    if spo2 and at_spo2 and (spo2.value <= _HIGHEST_TELLING_SPO2 or spo2.value / at_spo2.value > _NORMAL_SF):
-        if at_gas is None and pao2.value >= 60:
+    if pao2 and spo2 and at_spo2:
+        normal = spo2.value / at_spo2.value > _NORMAL_SF
+        low = not normal and spo2.value <= _HIGHEST_TELLING_SPO2
+        if at_gas is None and (low or (normal and pao2.value >= _LOW_PAO2)):
             return {"fio2": at_spo2, "pao2": replace(pao2, left_out="the FiO2 of its time is unknown")}
         stands = _PAO2_STANDS if at_gas and at_gas.value == at_spo2.value else _PAO2_STANDS_ON_OTHER_OXYGEN
-        if spo2.time - pao2.time > stands:
+        if (low or normal) and spo2.time - pao2.time > stands:
             return {"fio2": at_spo2, "pao2": replace(pao2, left_out="a newer SpO2 says more")}
-    return {"fio2": at_gas} if at_gas else {}
+    if paired := at_gas if pao2 else at_spo2:
+        return {"fio2": paired}
+    latest = _fio2_at(time, oxygen)
+    if latest and (pao2 or spo2):
+        latest = replace(latest, left_out=f"set after the {'PaO2' if pao2 else 'SpO2'}")
+    return {"fio2": latest} if latest else {}

@@ -74,6 +74,17 @@ def headline(verdict: Verdict) -> str:
     return "Neither" if verdict.niv == verdict.hfnc == "no" else "Clinician to decide"
 
 
+def in_brief(verdict: Verdict) -> str:
+    """The headline, for the middle of a sentence, with what is said of the modes if the choice is a clinician's."""
+    said = headline(verdict)
+    if verdict.preferred != "clinician_review":
+        return said
+    answers = dict(zip(MODES, (verdict.niv, verdict.hfnc), strict=True))
+    leanings = [f"{mode} suggested" for mode in MODES if answers[mode] == "yes"]
+    leanings += [f"not {mode}" for mode in MODES if answers[mode] == "no" and said != "Neither"]
+    return ", ".join([*leanings[:1], said.lower()])
+
+
 def alerts(choice: Advice | None, ruling: Ruling, llm: Verdict | None, suspected: Sequence[str] = ()) -> list[Alert]:
     """The gravest first. A difference is a disagreement in which one side merely has no preference."""
     found = list(_contraindications(MODES, ruling, suspected))

@@ -99,7 +99,7 @@ def test_only_a_clinician_opens_a_queued_patient_and_that_is_logged(small_site, 
 
     def seen_by(role):
         monkeypatch.setattr(Gate, "admit", lambda *_, **__: Admission(User(role, role, frozenset([role]), True)))
-        app = AppTest.from_file(ROOT / "app.py", default_timeout=30).run().switch_page("pages/support_evidence.py")
+        app = AppTest.from_file(ROOT / "app.py", default_timeout=30).switch_page("pages/support_evidence.py")
         token = site.workspace.token(f"{site.name}:breathless")
         app.query_params.update(section="Guideline audit", audit="Disagreements", review=token)
         assert not app.run().exception

@@ -50,6 +50,10 @@ s = stay("fio2-of-the-draw", {"pao2": 70, "fio2": 0.4}).device(95, "Face Mask", 
 gas(s, 99.8, drawn=99, ph=7.4, pco2=40, po2=70).device(99.5, "Face Mask", fio2_set=0.8).vital(99.7, "spo2", 95)
 s = stay("newer-spo2-on-more-oxygen", {"pao2": None, "spo2": 91, "fio2": 0.6}).device(90, "Room Air")
 gas(s, 96, ph=7.4, pco2=40, po2=85).device(98, "Face Mask", fio2_set=0.6).vital(99, "spo2", 91)
+s = gas(stay("gas-before-any-oxygen-row", {"pao2": None, "sf_ratio": 92}), 99, ph=7.4, pco2=40, po2=45)
+s.device(99.2, "Face Mask", fio2_set=1).vital(99.5, "spo2", 92)
+s = gas(stay("low-pao2-is-not-hidden", {"pao2": 45, "fio2": None}), 99, ph=7.4, pco2=40, po2=45)
+s.device(99.2, CANNULA, lpm_set=2).vital(99.5, "spo2", 96)
 s = stay("fio2-of-the-spo2", {"spo2": 88, "fio2": 0.33}).device(97, CANNULA, lpm_set=4)
 s.vital(98, "spo2", 88).device(99, CANNULA, lpm_set=6)
 s = stay("setting-of-an-earlier-device", {"fio2": None}).device(95, "Face Mask", fio2_set=0.6)
@@ -140,7 +144,7 @@ def test_a_child_gets_no_verdict(patients):
 def test_the_language_model_reads_48_hours_as_they_stood(dataset, patients):
     [(_, chart)] = charts_of(dataset, [patients["chart"]], [ModelAdvice("NIV")])
     assert [(document.kind, document.text) for document in chart.documents] == [
-        ("Charted values of the last 48 h", "SpO2: 93% 30 h ago."),
+        ("Charted values of the last 48 h", "SpO2: 93% (30.0 h ago)."),
         ("Clinical note", "Progress Note\nWheezy."),
         ("Respiratory-therapy note", "Tiring."),
         ("Radiology report", "Hyperinflated."),
