@@ -50,8 +50,16 @@ class Desk {
   tick() {
     const { session } = this;
     session.retry();
+    this.dismissOutage();
     if (session.note === null && !document.hidden && Date.now() - session.asked.at > POLL_MS) session.sync(true);
     this.view.drawProgress(session);
+  }
+
+  // Streamlit's dialog about a lost connection would take the keys. The desk says so itself, and works on.
+  dismissOutage() {
+    const dialog = [...document.querySelectorAll("[role=dialog]")].find((found) => found.textContent.includes("Connection error"));
+    dialog?.querySelector("[aria-label=Close]")?.click();
+    return Boolean(dialog);
   }
 
   draw() {
@@ -74,14 +82,17 @@ class Desk {
 
   onKey(event) {
     const key = event.key?.toLowerCase();
-    const field = event.target.closest?.("input:not([type=radio], [type=checkbox]), textarea, [role=dialog], [role=listbox]");
-    if (event.isComposing || (field && !this.root.contains(field))) return;
+    const elsewhere = event.target.closest?.("input:not([type=radio], [type=checkbox]), textarea, [role=dialog], [role=listbox]");
+    const interrupted = this.dismissOutage();
+    if (event.isComposing || (elsewhere && !this.root.contains(elsewhere) && !interrupted)) return;
+    // While a comment is open, its letters must not be taken for labels, wherever the focus has strayed.
+    const field = this.root.querySelector(".an-field:not([hidden]) input");
     if (field) return this.onFieldKey(event, field, key);
     const typesCharacter = event.getModifierState("AltGraph");
     const undoing = (event.ctrlKey || event.metaKey) && key === "z";
     if ((event.ctrlKey || event.metaKey || event.altKey) && !undoing && !typesCharacter) return;
     // Someone who has tabbed to a control means Enter and the arrows for it.
-    if (key?.length > 1 && event.target.closest?.("a, button, summary, input")) return;
+    if (key?.length > 1 && !interrupted && event.target.closest?.("a, button, summary, input")) return;
     const button = !undoing && this.valueKeys.get(key);
     const command = button ? () => this.press(button) : this.commands[undoing ? "u" : key];
     if (!command) return;
@@ -93,6 +104,7 @@ class Desk {
   }
 
   onFieldKey(event, field, key) {
+    field.focus();
     const finding = field === this.view.part("find");
     const cycling = finding && { arrowdown: 1, arrowup: -1 }[key];
     if (!cycling && key !== "enter" && key !== "escape") return;
