@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from core.access.log import LISTED
 from core.guidelines.cohort import KINDS, headlines, out_of_fold_advice, queue
 from core.guidelines.reviews import for_export
 from core.tables import csv_text
@@ -61,6 +62,7 @@ def _draw_list(page: Page, rows: pd.DataFrame) -> None:
     listing, pages = st.container(), -(-len(rows) // _PAGE_ROWS)
     number = st.pagination(pages, key=f"queue-page-{pages}") if pages > 1 else 1
     shown = rows.iloc[(number - 1) * _PAGE_ROWS : number * _PAGE_ROWS]
+    record(LISTED, *shown["hospitalization_id"], detail="guideline queue")
     shown = shown.assign(
         token=[token_of(page, name) for name in shown["hospitalization_id"]],
         rules_said=headlines(shown, "rules"),

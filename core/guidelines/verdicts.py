@@ -14,11 +14,15 @@ SOURCES = {"model": "Model", "rules": "Guideline rules", "llm": "Language model"
 
 @dataclass(frozen=True)
 class ModelAdvice:
-    """`choice` is None if there is no model for this patient, and "indifferent" if it abstains or is unproven."""
+    """`choice` is None if there is no model for this patient, and "indifferent" if it abstains or is unproven.
+
+    `label` is the headline where it advises no mode, such as "Abstains".
+    """
 
     choice: Advice | None = None
     summary: str = ""
     reasons: tuple[str, ...] = ()
+    label: str = ""
 
 
 @dataclass(frozen=True)
