@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from ..estimator import RepFlowCFR
 
 FOLDS = 5
-FOLD_SETTINGS = {"members": 5}
 # Rows times epochs, below which starting a second process costs more than it saves.
 _WORTH_A_PROCESS = 100_000
 _ARM = "<treated>"
@@ -97,7 +96,7 @@ def carry(study: Study, predicted: pd.DataFrame, home_propensity: np.ndarray, se
 def _recipe(study: Study, seed: int, tune: bool, settings: Mapping[str, Any] | None) -> _Recipe:
     if problem := shortfall(study):
         raise UserError(problem)
-    return _Recipe(study.estimator(**{"seed": seed, **FOLD_SETTINGS, **(settings or {})}), seed, tune)
+    return _Recipe(study.estimator(**{"seed": seed, **(settings or {})}), seed, tune)
 
 
 def _folds(study: Study, seed: int) -> np.ndarray:

@@ -51,7 +51,7 @@ class Flat:
 
 def read_flat(path: Path, roles: Roles, encoding: str | None = None) -> Flat:
     named = [roles.treatment, roles.outcome, *filter(None, [roles.group]), *roles.ignore]
-    table = read_text_table(path, named, encoding, original_headers=True)
+    table = read_text_table(path, named, encoding, original_headers=True, keep_empty_rows=True)
     treatment, outcome, *left_out = (find_column(table, name) for name in named)
     if treatment == outcome:
         raise UserError("--treatment and --outcome name the same column: give two.")

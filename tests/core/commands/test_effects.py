@@ -98,6 +98,12 @@ def test_rows_to_predict_need_every_covariate_as_it_was(clean, saved):
         read_like(saved(clean.assign(marker="high")), covariates)
 
 
+def test_a_row_with_nothing_measured_keeps_its_place(clean, saved):
+    covariates = read_flat(saved(clean), Roles("arm", "y")).covariates
+    rows = read_like(saved(covariates.reindex([0, -1, 2])), covariates)
+    assert rows["marker"].isna().tolist() == [False, True, False]
+
+
 def test_it_does_not_write_over_its_input(clean, saved, capsys):
     path = str(saved(clean))
     assert main(["effects", path, "--treatment=arm", "--outcome=y", "--out", path]) == 1
