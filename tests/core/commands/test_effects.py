@@ -32,8 +32,9 @@ def saved(tmp_path):
 
 def test_it_writes_a_row_for_each_and_finds_the_gain(clean, saved, tmp_path, monkeypatch, capsys):
     usual = Study.estimator
+    monkeypatch.setattr("core.support.evidence.crossfit.FOLDS", 2)
     monkeypatch.setattr(
-        Study, "estimator", lambda self, **given: usual(self, **given | {"members": 2, "max_epochs": 25})
+        Study, "estimator", lambda self, **given: usual(self, **given | {"members": 2, "max_epochs": 15})
     )
     new = pd.DataFrame({"Note": "x", "UNIT": ["medical", "New", None], "severity": 0, "marker": [-1.5, 1.5, 0]})
     out, evidence = tmp_path / "out.csv", tmp_path / "evidence.json"

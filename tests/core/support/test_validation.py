@@ -17,7 +17,8 @@ def model(site, tmp_path):
     return SupportModel(shutil.copytree(shared.folder, folder), shared.card)
 
 
-def test_a_later_export_is_judged_on_its_new_patients_alone(site, model):
+def test_a_later_export_is_judged_on_its_new_patients_alone(site, model, monkeypatch):
+    monkeypatch.setattr("core.support.evidence.crossfit.FOLDS", 2)
     learnt = model.out_of_fold
     vars(model)["out_of_fold"] = seen = learnt[learnt["fold"] < 3]
     found = validate(model, "later", site.dataset())

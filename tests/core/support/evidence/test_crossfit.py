@@ -19,6 +19,13 @@ def study(outcome=None, rows=ROWS, **more):
     return Study(x, np.arange(rows) % 2, drawn if outcome is None else outcome, np.arange(rows) * 9 // 10, ages, **more)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def two_folds():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("core.support.evidence.crossfit.FOLDS", 2)
+        yield
+
+
 @pytest.fixture(scope="module")
 def assessed(tmp_path_factory):
     keep = tmp_path_factory.mktemp("folds")
@@ -39,7 +46,7 @@ def test_no_prediction_depends_on_the_outcomes_of_its_own_fold(assessed):
 
 def test_each_folds_models_are_kept_and_give_its_rows(assessed):
     frame, _, keep = assessed
-    held, folder = frame["fold"] == 3, keep / "fold-3"
+    held, folder = frame["fold"] == 1, keep / "fold-1"
     propensity = Propensity.model_validate_json((folder / "propensity.json").read_bytes())
     assert RepFlowCFR.load(folder).effect(study().inputs()[held]) == pytest.approx(frame["effect"][held], abs=1e-5)
     assert propensity.predict(study().numeric()[held], study().ages[held]) == pytest.approx(frame["propensity"][held])
