@@ -66,6 +66,5 @@ def _copy(path: Path, copy: Path) -> None:
     with explaining_sqlite(copy), closing(sqlite3.connect(copy)) as target:
         with closing(connect(path)) as source:
             source.backup(target)
-        is_empty = not path.stat().st_size and not path.name.endswith("-cache.sqlite")
-        if is_empty or target.execute("PRAGMA quick_check").fetchone() != ("ok",):
+        if target.execute("PRAGMA quick_check").fetchone() != ("ok",):
             raise DamagedError(path, FROM_BACKUP)

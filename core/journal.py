@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -33,14 +34,15 @@ def transaction(path: Path, schema: str) -> Iterator[sqlite3.Connection]:
         if not path.exists():
             _create(path, schema)
         with closing(connect(path)) as connection, connection:
-            if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
-                raise DamagedError(path, _FIX)
             connection.execute("PRAGMA synchronous = FULL")
             yield connection
 
 
 def connect(path: Path) -> sqlite3.Connection:
     """On a full disk SQLite cannot make the file that readers share, so they take turns instead."""
+    if not path.stat().st_size:
+        # SQLite would take it for a new database, and delete the log beside it.
+        raise DamagedError(path, _FIX)
     connection = sqlite3.connect(path, timeout=30)
     try:
         connection.execute("PRAGMA schema_version")
@@ -74,6 +76,9 @@ def _create(path: Path, schema: str) -> None:
     """Two connections cannot both switch a new file to WAL, so it is made ready under another name."""
     with FileLock(path.with_suffix(".lock"), mode=0o600):
         if not path.exists():
+            # The log of a file that was moved aside holds its last entries, and would spoil the new one.
+            if (log := Path(f"{path}-wal")).exists():
+                log.rename(f"{log}-{time.time_ns()}.damaged")
             remove_drafts(path.parent, f"{path.name}*")
             with atomically(path) as draft, closing(sqlite3.connect(draft)) as connection:
                 connection.executescript(f"{schema}\n; PRAGMA journal_mode = WAL")

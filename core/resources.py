@@ -13,7 +13,10 @@ _MODEL_CODE = ("boosting", "checklist", "design", "logistic", "model", "publishe
 _BUILD_SOURCES = (
     *(f"core/{layer}/*.py" for layer in ("records", "cohort", "metrics")),
     *(f"core/risk/{name}.py" for name in _MODEL_CODE),
-    *(f"assets/{name}.toml" for name in ("categories", "diagnoses", "drug_classes", "measurements", "published", "units")),
+    *(
+        f"assets/{name}.toml"
+        for name in ("categories", "diagnoses", "drug_classes", "measurements", "published", "units")
+    ),
 )
 
 

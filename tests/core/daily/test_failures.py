@@ -161,6 +161,11 @@ def test_what_people_entered_is_never_replaced_even_when_damaged(north, offvent,
     assert "copied as found: sites/north/entries.sqlite" in offvent("backup", tmp_path / "backup", code=1)
     assert (north.entries.path.read_bytes(), saved.read_bytes()) == before
 
+    north.entries.path.rename(tmp_path / "aside")
+    (north.folder / "entries.sqlite-wal").write_text("the last entries")
+    assert north.entries.revision() == (0, 0)
+    assert b"the last entries" in contents(north.folder).values()
+
 
 @pytest.mark.parametrize(
     ("marker", "said"),
