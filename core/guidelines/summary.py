@@ -16,6 +16,11 @@ IN_LINE, FOLLOWED, NOT_FOLLOWED = "In line", "Outcome if given", "Outcome if not
 _CHOICES = {"model": "advice", "care": "given"} | {name: f"{name}_preferred" for name in ("rules", "presumed", "llm")}
 _HEADLINES = ("NIV", "HFNC", "NIV or HFNC", "Neither", "Clinician to decide", "Not enough data")
 _AGREEMENT = "Agreement with the guidelines"
+_FINDINGS = (
+    ("model_rules", IN_LINE, "The model was in line with the rules for {} of the {} patients who could be judged."),
+    ("model_rules", "Same mode", "Where both named a mode, it was the same for {} of {}."),
+    ("care_rules", IN_LINE, "The care given was in line with the rules for {} of {}."),
+)
 
 Shared = Callable[[Table], Table]
 
@@ -90,11 +95,11 @@ def _agreement(table: pd.DataFrame, shared: Shared) -> Section:
         "where both name a mode. Each share has its 95% interval."
     )
     result = shared(Table(_AGREEMENT, note, rows))
-    lines = {row["Pair"]: row[IN_LINE] for row in result.rows}
+    lines = {row["Pair"]: row for row in result.rows}
     findings = [
-        f"{subject} in line with the rules for {share} of the {share.n:,} patients who could be judged."
-        for pair, subject in (("model_rules", "The model's advice was"), ("care_rules", "The care given was"))
-        if isinstance(share := lines.get(PAIRS[pair]), Share) and share.n >= SMALL
+        sentence.format(share, f"{share.n:,}")
+        for pair, column, sentence in _FINDINGS
+        if isinstance(share := lines.get(PAIRS[pair], {}).get(column), Share) and share.n >= SMALL
     ]
     remarks = [
         "The model's advice is out of fold." if table["advice"].notna().any() else "This cohort has no model.",
