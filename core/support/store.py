@@ -130,8 +130,6 @@ def train(
     settings: Mapping[str, Any] | None = None,
 ) -> SupportModel:
     """Cross-fit the evidence, fit the model for new patients, and store both. `settings` are the estimator's."""
-    from .estimator import tune
-
     if problem := cohort.too_few:
         raise UserError(problem)
     study, choices = cohort.study, cohort.choices
@@ -146,10 +144,7 @@ def train(
             study, tune=choices.tune, settings=settings, keep=draft, progress=lambda done, of: on_step(step, done, of)
         )
         on_step("Fitting the model for new patients", 0, 0)
-        estimator, data = study.estimator(**(settings or {})), (study.inputs(), study.treated, study.outcome)
-        if choices.tune:
-            estimator = tune(estimator, *data, groups=study.groups)
-        estimator.fit(*data, groups=study.groups).save(draft / _name(FINAL))
+        study.fit(study.estimator(**(settings or {})), choices.tune).save(draft / _name(FINAL))
         propensity = fit_propensity(study.covariates, study.treated, study.groups, study.ages)
         write_text(draft / _name(FINAL) / "propensity.json", propensity.model_dump_json())
         frame.join(cohort.rows[["hospitalization_id", "patient_id"]]).to_parquet(draft / "out_of_fold.parquet")
