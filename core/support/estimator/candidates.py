@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .encoding import Matrix
-from .terms import MAX_FACTORS, ROLES, SHARED, Factor, Product, Shape, Term, evaluate, pack
+from .terms import KNOTLESS, MAX_FACTORS, ROLES, SHARED, Factor, Product, Shape, Term, evaluate, pack
 
 Vector = NDArray[np.float64]
 Tags = NDArray[np.int64]
@@ -18,7 +18,7 @@ TERMS_SCREENED = 120
 
 # Prior counts: of all columns together; of each shape; of terms with 1, 2 and 3 factors, shared and then not.
 COLUMN_COUNT = 20.0
-SHAPE_COUNTS = (4, 0.5, 0.5, 0.5, 0.5)
+SHAPE_COUNTS = (2.5, 0.5, 0.5, 0.5, 0.5, 1.5)
 KIND_COUNTS = (3, 0.5, 0.15, 2.5, 0.5, 0.15)
 ROLE_LOG_PRIOR = np.log([0.8, 0.24, 0.24, 0.32])
 DISTINCT_KNOTS = 10
@@ -49,7 +49,7 @@ class Prior:
                 np.where(degree > 0, self.first_kind + MAX_FACTORS * (role != SHARED) + degree - 1, -1),
             ]
         )
-        choices = np.where(shape == Shape.LINE, 1, knots.clip(2, DISTINCT_KNOTS))
+        choices = np.where(np.isin(shape, KNOTLESS), 1, knots.clip(2, DISTINCT_KNOTS))
         orderings = np.array([1, 1, 2, 6])[degree]
         return tags % len(self.counts), np.log(orderings / np.r_[choices, 1][parts].prod(1)) + ROLE_LOG_PRIOR[role]
 
@@ -75,7 +75,7 @@ def _coarse_factors(columns: Matrix, prior: Prior) -> Iterator[Factor]:
         for knot in dict.fromkeys(nearest[: len(STEP_QUANTILES)]):
             yield from (Factor(column, Shape.ABOVE, knot), Factor(column, Shape.BELOW, knot))
         if len(knots) > 1:
-            yield Factor(column, Shape.LINE, 0.0)
+            yield from (Factor(column, shape, 0.0) for shape in KNOTLESS)
             for knot in dict.fromkeys(nearest[len(STEP_QUANTILES) :]):
                 yield from (Factor(column, Shape.RISE, knot), Factor(column, Shape.FALL, knot))
 
@@ -114,8 +114,8 @@ class Proposer:
         if len(knots) < 2:
             return factor._replace(shape=Shape.BELOW if factor.shape == Shape.ABOVE else Shape.ABOVE)
         keep, pick, side, reach, rounding = self._rng.random(5)
-        shape = factor.shape if factor.shape != Shape.LINE and keep < 0.6 else int(pick * len(Shape))
-        if shape == Shape.LINE:
+        shape = factor.shape if factor.shape not in KNOTLESS and keep < 0.6 else int(pick * len(Shape))
+        if shape in KNOTLESS:
             return Factor(factor.column, shape, 0.0)
         distance = int((len(knots) / 3) ** reach + rounding - 0.5 * (shape != factor.shape))
         position = int(knots.searchsorted(factor.knot)) + (distance if side < 0.5 else -distance)

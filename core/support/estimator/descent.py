@@ -17,6 +17,7 @@ Weights = dict[str, Tensor]
 CHECK_EVERY = 25
 MAX_CHECKED_ROWS = 2_000
 AVERAGED_STEPS = 40
+MIN_IMPROVEMENT = 2e-4
 
 
 class Schedule(NamedTuple):
@@ -85,13 +86,14 @@ def descend(
         return {name: part.view(start[name].shape) for name, part in zip(start, flat.split(sizes, 1), strict=True)}
 
     best = flatten(start)
-    current, average = best.clone().requires_grad_(), best.clone()
+    current, average = best.clone(), best.clone()
     rates = flatten({name: torch.zeros_like(weight) + decay.get(name, 0) for name, weight in start.items()})
     first, second = torch.zeros_like(best), torch.zeros_like(best)
     lowest, improved_at = check(start), 0
     for step in range(1, schedule.steps + 1):
         with torch.enable_grad():
-            (gradient,) = torch.autograd.grad(loss(unflatten(current)).sum(), current)
+            leaf = current.detach().requires_grad_()
+            (gradient,) = torch.autograd.grad(loss(unflatten(leaf)).sum(), leaf)
         # Written out because torch.optim imports the compiler, which takes longer than most fits.
         gradient = gradient.nan_to_num_(0, 0, 0).addcmul_(current, rates)
         first.lerp_(gradient, 0.1)
@@ -103,7 +105,7 @@ def descend(
             continue
         checked = check(unflatten(average))
         better = checked < lowest
-        if (checked < lowest - 2e-4).any():
+        if (checked < lowest - MIN_IMPROVEMENT).any():
             improved_at = step
         best[better], lowest = average[better], torch.where(better, checked, lowest)
         progress(step / schedule.steps)

@@ -16,8 +16,9 @@ Matrix = NDArray[np.float32]
 MAX_LEVELS = 40
 MIN_LEVEL_ROWS = 5
 NUMERIC_TEXT_SHARE = 0.9
-TAIL = 0.005
-MAX_DEVIATIONS = 6.0
+LARGEST = 1e100  # Its square is finite.
+# Values are limited to the range seen, but to no less than the first and no more than the second of these deviations.
+USUAL_DEVIATIONS, WILD_DEVIATIONS = 6.0, 12.0
 
 
 class Numbers(BaseModel, frozen=True):
@@ -50,7 +51,7 @@ def as_table(covariates: Any) -> pd.DataFrame:
     """A frame whose column names are distinct text."""
     if np.ndim(covariates) != 2:
         raise UserError("The covariates must be a table, with one row a patient and one column a covariate.")
-    table = pd.DataFrame(covariates)
+    table = pd.DataFrame(covariates).infer_objects()
     table.columns = [str(name) for name in table.columns]
     if table.columns.has_duplicates:
         raise UserError(f"Two columns are named {table.columns[table.columns.duplicated()][0]!r}: rename one.")
@@ -70,7 +71,7 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
     elif column.dtype.kind not in "biuf":
         column = pd.to_numeric(_as_text(column).replace({"true": "1", "false": "0"}), errors="coerce")
     values = column.to_numpy(dtype=np.float64, na_value=np.nan)
-    return np.where(np.isfinite(values), values, np.nan)
+    return np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan)
 
 
 def _as_text(column: pd.Series) -> pd.Series:
@@ -79,19 +80,25 @@ def _as_text(column: pd.Series) -> pd.Series:
     return pd.Series(np.array([*names, ""], dtype=object)[codes], dtype=object)
 
 
+def pulled_in(values: NDArray[np.float64], tail: float, reach: float) -> NDArray[np.float64]:
+    """Moves wild values to the nearest other one. Wild is beyond a tail by `reach` times the span between tails."""
+    low, high = np.quantile(values, tail, method="higher"), np.quantile(values, 1 - tail, method="lower")
+    tame = values[(values >= low - reach * (high - low)) & (values <= high + reach * (high - low))]
+    return values.clip(tame.min(), tame.max()) if low < high else values
+
+
 def _learn_numbers(name: str, values: NDArray[np.float64], from_text: bool) -> Numbers | None:
     known = values[~np.isnan(values)]
     sometimes_missing = min(len(known), len(values) - len(known)) >= MIN_LEVEL_ROWS
     if not len(known) or (known.min() == known.max() and not sometimes_missing):
         return None
-    bulk = np.clip(known, np.quantile(known, TAIL, method="higher"), np.quantile(known, 1 - TAIL, method="lower"))
-    if bulk.min() >= bulk.max():
-        bulk = known
+    bulk = pulled_in(pulled_in(known, tail=0.005, reach=0), tail=0.1, reach=5)
     mean, deviation = bulk.mean(), bulk.std() or 1.0
+    credible = known[np.abs(known - mean) <= WILD_DEVIATIONS * deviation]
     return Numbers(
         name=name,
-        low=mean - MAX_DEVIATIONS * deviation,
-        high=mean + MAX_DEVIATIONS * deviation,
+        low=credible.min(initial=mean - USUAL_DEVIATIONS * deviation),
+        high=credible.max(initial=mean + USUAL_DEVIATIONS * deviation),
         mean=mean,
         deviation=deviation,
         sometimes_missing=sometimes_missing,

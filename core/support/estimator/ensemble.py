@@ -19,9 +19,9 @@ Array = NDArray[np.float64]
 
 CHUNK_ROWS = 1024
 Z_95 = 1.959964
-# Set on simulations, so that intervals cover about 95% of true effects: see docs/repflow-cfr.md.
-DISAGREEMENT = 3.0
-UNDETECTED = 3.0
+# Set on development data, so that intervals cover about 95% of true effects: see docs/repflow-cfr.md.
+DISAGREEMENT = 2.4
+UNDETECTED = 4.0
 
 
 def chunks(inputs: Inputs) -> Iterator[Inputs]:
@@ -85,38 +85,37 @@ class Ensemble(NamedTuple):
         """By patient; then arm 0, arm 1 and their difference; then the estimate and its lower and upper limits."""
         return np.concatenate([np.empty((0, 3, 3)), *(self._intervals(chunk, stage) for chunk in chunks(inputs))])
 
-    def variances(self, inputs: Inputs, stage: int) -> tuple[Array, Array]:
-        """The estimates, and three sources of their variance: the terms' posterior, the networks' disagreement, and
-        the sampling variance of an arm's mean, which scales what is too small to have been detected.
-        """
+    def _intervals(self, inputs: Inputs, stage: int) -> Array:
         values, votes = self.terms.values(inputs), self.roster.votes
         each = self._of_each_network(inputs, values, stage)
         mean = np.average(each, 0, votes)
+        by_member = np.array(
+            [np.average(each, 0, votes * (self.roster.member == member)) for member in range(len(self.terms.means))]
+        )
+        margin = Z_95 * np.sqrt(self._variance(mean, by_member, values))[..., None] * [0, -1, 1]
+        limits = _with_difference(mean)[..., None] + margin
+        if not self.binary:
+            return limits
+        risks = mean[..., None].clip(1e-9, 1 - 1e-9)
+        limits[:, :2, 1:] = expit(logit(risks) + margin[:, :2, 1:] / (risks * (1 - risks)))
+        return limits.clip(-1, 1)
+
+    def _variance(self, mean: Array, by_member: Array, values: Matrix) -> Array:
+        """The terms' posterior, plus the members' disagreement, plus room for what was too small to be detected."""
         deviations = combine(self.terms.deviations, values)
         if self.binary:
-            mean = mean.clip(1e-9, 1 - 1e-9)
-            deviations = expit(logit(mean) + deviations) - mean
-        spread = mean * (1 - mean) if self.binary else np.full_like(mean, self.roster.noise[0])
-        sampling = spread / self.roster.arm_sizes
-        return _with_difference(mean), np.stack(
-            [
-                np.mean(_with_difference(deviations) ** 2, 0),
-                np.average(_with_difference(each - mean) ** 2, 0, votes),
-                np.column_stack([sampling, sampling.sum(1)]),
-            ]
+            deviations = expit(logit(mean.clip(0, 1)) + deviations) - mean
+        alone = len(by_member) == 1
+        reliance = 1 if self.binary or alone else self.roster.votes @ self.roster.on_terms
+        disagreement = 0 if alone else _with_difference(by_member).var(0, ddof=1)
+        of_means = (
+            mean * (1 - mean) if self.binary else np.full_like(mean, self.roster.noise[0])
+        ) / self.roster.arm_sizes
+        return (
+            reliance * np.mean(_with_difference(deviations) ** 2, 0)
+            + DISAGREEMENT * disagreement
+            + UNDETECTED * np.column_stack([of_means, of_means.sum(1)])
         )
-
-    def _intervals(self, inputs: Inputs, stage: int) -> Array:
-        estimate, variances = self.variances(inputs, stage)
-        reliance = 1 if self.binary else self.roster.votes @ self.roster.on_terms
-        margin = (
-            Z_95 * np.sqrt(np.tensordot([reliance, DISAGREEMENT, UNDETECTED], variances, 1))[..., None] * [0, -1, 1]
-        )
-        limits = estimate[..., None] + margin
-        if self.binary:
-            risks = estimate[:, :2, None]
-            limits[:, :2] = expit(logit(risks) + margin[:, :2] / (risks * (1 - risks)))
-        return limits.clip(-1, 1) if self.binary else limits
 
     def tensors(self) -> Weights:
         groups = self._asdict() | {"terms": self.terms._asdict(), "roster": self.roster._asdict()}
@@ -128,11 +127,11 @@ class Ensemble(NamedTuple):
         }
 
     @classmethod
-    def from_tensors(cls, binary: bool, tensors: Weights, device: str) -> Self:
+    def from_tensors(cls, binary: bool, tensors: Weights) -> Self:
         groups: dict[str, Weights] = {group: {} for group in cls._fields[1:]}
         for key, tensor in tensors.items():
             group, name = key.split("/")
-            groups[group][name] = tensor.numpy() if group in ("terms", "roster") else tensor.to(device)
+            groups[group][name] = tensor.numpy() if group in ("terms", "roster") else tensor
         return cls(binary, TermModel(**groups.pop("terms")), Roster(**groups.pop("roster")), **groups)
 
 

@@ -23,6 +23,8 @@ QUADRATURE_NODES = 16
 PATIENCE = 25
 MAX_STEPS = 150
 DECAY = 200.0
+# A flow is kept if it adds this much held-out log likelihood. Stopping at the best step gains a little by chance.
+MIN_GAIN = 2.0
 
 
 def initial_weights(context: Tensor, layers: int, settings: Settings, generator: torch.Generator) -> Weights:
@@ -139,4 +141,5 @@ class FlowTrainer(NamedTuple):
         decay = {name: rate for name in start if name.startswith("layer") and not name.endswith("bias")}
         schedule = Schedule(self.settings.flow_learning_rate, min(self.steps, MAX_STEPS), PATIENCE)
         weights = descend(start, decay, loss, check, schedule, progress)
-        return weights if weights["layer.0.bias"].any() else {}
+        gain = (check(start) - check(weights))[0] * checked.any(0).sum()
+        return weights if gain > MIN_GAIN else {}

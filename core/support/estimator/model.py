@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ...errors import UserError
 from ...workspace import atomically, write_text
-from .encoding import as_numbers, as_table
+from .encoding import as_numbers, as_table, pulled_in
 from .inputs import InputRecipe, Inputs
 from .settings import Observed, Progress, Settings
 from .splits import split
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 MIN_ROWS = 40
 MIN_ARM_ROWS = 10
-OUTLIER_REACH = 3
 DESCRIPTION_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 
 
@@ -81,13 +80,6 @@ def numbered_groups(groups: Any, rows: int) -> NDArray[np.int64]:
     return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
 
 
-def _without_wild_values(y: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Pulls in values so far beyond the rest that one of them would decide a squared loss."""
-    low, high = np.quantile(y, 0.005, method="higher"), np.quantile(y, 0.995, method="lower")
-    reach = OUTLIER_REACH * (high - low)
-    return y.clip(low - reach, high + reach) if reach else y
-
-
 class RepFlowCFR(BaseEstimator):  # type: ignore[misc]
     """The mean outcome under each of two treatments, for patients like this one, and the difference between them.
 
@@ -128,7 +120,8 @@ class RepFlowCFR(BaseEstimator):  # type: ignore[misc]
             raise UserError.invalid("RepFlowCFR", error) from None
         table = as_table(X)
         arm, outcome, binary = self.read_outcomes(treatment, y, len(table))
-        outcome = outcome if binary else _without_wild_values(outcome)
+        # One mistyped outcome would otherwise decide a squared loss.
+        outcome = pulled_in(outcome, tail=0.005, reach=3)
         centre, scale = (0, 1) if binary else (outcome.mean(), outcome.std())
         observed = Observed(arm, (outcome - centre) / scale, binary)
         splits = split(observed, numbered_groups(groups, len(table)), parameters.members, parameters.seed)
@@ -209,7 +202,7 @@ class RepFlowCFR(BaseEstimator):  # type: ignore[misc]
         write_text(Path(folder, DESCRIPTION_FILE), self._description.model_dump_json())
 
     @classmethod
-    def load(cls, folder: Path | str, device: str = "cpu") -> Self:
+    def load(cls, folder: Path | str) -> Self:
         from safetensors import SafetensorError
         from safetensors.torch import load
 
@@ -223,5 +216,5 @@ class RepFlowCFR(BaseEstimator):  # type: ignore[misc]
                 f"{folder} holds no treatment-effect model that this version can read: fit it again."
             ) from None
         model = cls(**dict(description.parameters))
-        model._description, model.ensemble_ = description, Ensemble.from_tensors(description.binary, tensors, device)
+        model._description, model.ensemble_ = description, Ensemble.from_tensors(description.binary, tensors)
         return model

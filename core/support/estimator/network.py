@@ -90,6 +90,7 @@ def imbalance(representation: Tensor) -> Tensor:
 def initial_weights(data: Training, settings: Settings, generator: torch.Generator) -> Weights:
     networks = len(data.offset)
     weights = {"fading": torch.full((networks, 1, data.hours.shape[1]), INITIAL_DECAY)}
+    weights["propensity"] = torch.zeros(networks, 1, 1)
     sizes = [data.x.shape[1] + 2, *[settings.width] * (settings.shared_layers - 1), REPRESENTATION_SIZE]
     for layer in range(settings.shared_layers):
         weights |= dense(f"shared.{layer}", (networks, sizes[layer], sizes[layer + 1]), 1 if layer else 0.3, generator)
@@ -126,7 +127,9 @@ def forward(weights: Weights, batch: Batch) -> tuple[Tensor, Tensor]:
     linear = torch.baddbmm(
         weights["linear.bias"] + weights["output.bias"], representation, weights["linear"] @ contrast
     )
-    return representation, (batch.offset + linear).baddbmm(hidden, weights["output"] * parts)
+    # Shrinkage leaves confounding in the difference between the heads, unless this slope is there to take it.
+    adjustment = x[..., -1:] * weights["propensity"]
+    return representation, (batch.offset + adjustment + linear).baddbmm(hidden, weights["output"] * parts)
 
 
 class Penalties(NamedTuple):
@@ -167,7 +170,7 @@ def train(
 
     start = initial_weights(data, settings, generator)
     rate = settings.weight_decay * shrinkage[:, None, None]
-    free = ("fading", "linear.bias", "output.bias")
+    free = ("fading", "propensity", "linear.bias", "output.bias")
     decay = {name: rate / 10 if name.endswith("bias") else rate for name in start if name not in free}
     return (
         descend(start, decay, loss, check, Schedule(settings.learning_rate, steps, settings.patience), progress) | fixed

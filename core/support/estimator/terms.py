@@ -1,4 +1,4 @@
-"""Terms: products of up to three straight lines, hinges or steps, each of one column."""
+"""Terms: products of up to three lines, ramps, hinges or steps, each of one column."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -18,11 +18,16 @@ class Shape(IntEnum):
     BELOW = 2
     RISE = 3
     FALL = 4
+    RAMP = 5
+
+
+KNOTLESS = (Shape.LINE, Shape.RAMP)
 
 
 # Every shape is clip(slope * (x - knot), floor, ceiling).
 _SLOPE, _FLOOR, _CEILING = np.array(
-    [(1, -np.inf, np.inf), (1e6, 0, 2), (-1e6, 0, 2), (1, 0, np.inf), (-1, 0, np.inf)], dtype=np.float32
+    [(1, -np.inf, np.inf), (1e6, 0, 2), (-1e6, 0, 2), (1, 0, np.inf), (-1, 0, np.inf), (1.2, -1.8, 1.8)],
+    dtype=np.float32,
 ).T[..., None]
 
 

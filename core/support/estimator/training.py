@@ -11,6 +11,7 @@ from scipy.optimize import nnls
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
+from ...errors import UserError
 from . import flows, network
 from .descent import RowSets, Weights, select
 from .encoding import Matrix
@@ -42,18 +43,23 @@ def one_thread() -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with threadpool_limits(1, user_api="blas"), torch.no_grad():
+        with threadpool_limits(1, user_api="blas"):
             yield
     finally:
         torch.set_num_threads(threads)
 
 
 def choose_device(name: str | None) -> str:
-    return name or ("cuda" if torch.cuda.is_available() else "cpu")
+    device = name or ("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        torch.zeros(1, device=device)
+    except (AssertionError, RuntimeError):
+        raise UserError(f"The device {device!r} cannot be used here: choose 'cpu'.") from None
+    return device
 
 
 class Trainer:
-    """`propensity` is each input's weight in the propensity score."""
+    """One fit."""
 
     def __init__(
         self,
@@ -69,12 +75,13 @@ class Trainer:
         rows = len(observed.y)
         self._settings = settings.model_copy(update={"batch_size": max(settings.batch_size, min(rows // 80, 1024))})
         self._steps = min(max_epochs * -(-rows // self._settings.batch_size), MAX_STEPS)
-        self._rounds = min(max_epochs, int(np.clip(rows / 50, 24, 72)))
+        self._rounds = min(max_epochs, int(np.clip(rows / (100 if observed.binary else 40), 24, 96)))
         self._members = len(splits.held_out)
         self._seeds = np.random.SeedSequence(seed).generate_state(self._members + 1).tolist()
         self._generator = torch.Generator().manual_seed(self._seeds.pop())
 
     def run(self, propensity: Array, progress: Progress) -> Ensemble:
+        """`propensity` is each input's weight in the propensity score."""
         terms, gates, noise = self._search(propensity, portion(progress, 0, 0.5))
         ensemble = self._stage_zero(terms, gates, noise, portion(progress, 0.5, 0.85))
         return self._add_flows(ensemble, portion(progress, 0.85, 1))
@@ -142,6 +149,9 @@ class Trainer:
         )[0]
         shares[shares < MIN_VOTE * shares.sum()] = 0
         shares /= shares.sum()
+        if data.binary:
+            # Zeros and ones tell designs apart poorly, and the first invents the fewest effects.
+            shares = (shares + np.eye(len(DESIGNS))[0]) / 2
         return shares, max(float(np.mean((errors @ shares) ** 2)), 1e-8)
 
     def _add_flows(self, ensemble: Ensemble, progress: Progress) -> Ensemble:

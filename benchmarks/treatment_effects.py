@@ -1,0 +1,210 @@
+"""RepFlow-CFR's error, coverage and speed with its default settings, beside EconML and logistic learners.
+
+python -m benchmarks.treatment_effects [--data FOLDER] [--peer PYTHON] [--only ihdp acic clinical speed] [--rows N ...]
+
+FOLDER holds ihdp/ihdp_N.csv.gz (Hill 2011) and acic2016/{x,zymu_N}.csv.gz (Dorie et al. 2019). PYTHON has EconML.
+The error is root PEHE: the root mean squared error of the effect, on every fifth row, which no model is fitted to.
+"""
+
+import argparse
+import os
+import resource
+import subprocess
+import tempfile
+import time
+import timeit
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegressionCV
+from threadpoolctl import threadpool_limits
+
+from core.support.estimator import RepFlowCFR, TableEncoder
+
+CLINICAL_SIZES = (500, 1250, 3750)
+CLINICAL_EFFECTS = ("none", "constant", "smooth", "steps")
+
+
+class Task(NamedTuple):
+    name: str
+    x: pd.DataFrame
+    arm: np.ndarray
+    y: np.ndarray
+    effect: np.ndarray
+
+    @property
+    def unseen(self) -> np.ndarray:
+        return np.arange(len(self.y)) % 5 == 0
+
+    @property
+    def seen(self) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+        return self.x[~self.unseen], self.arm[~self.unseen], self.y[~self.unseen]
+
+    def error(self, estimates: Any) -> float:
+        return float(np.sqrt(np.mean((estimates - self.effect[self.unseen]) ** 2)))
+
+
+def numbered(folder: Path, stem: str) -> Iterator[tuple[str, pd.DataFrame]]:
+    for path in sorted(folder.glob(f"{stem}_*.csv.gz"), key=lambda path: (len(path.name), path.name)):
+        yield path.name.removesuffix(".csv.gz"), pd.read_csv(path)
+
+
+def ihdp(data: Path) -> Iterator[Task]:
+    for name, table in numbered(data / "ihdp", "ihdp"):
+        yield Task(name, table.filter(regex=r"^x\d"), table.t.values, table.yf.values, (table.mu1 - table.mu0).values)
+
+
+def acic(data: Path) -> Iterator[Task]:
+    x = pd.read_csv(data / "acic2016" / "x.csv.gz")
+    for name, table in numbered(data / "acic2016", "zymu"):
+        yield Task(name, x, table.z.values, np.where(table.z, table.y1, table.y0), (table.mu1 - table.mu0).values)
+
+
+def clinical(rows: int, effect: str, seed: int) -> Task:
+    """60 correlated measurements, often missing or skewed, and 80 flags. A few drive risk, arm and effect."""
+    rng = np.random.default_rng([seed, rows, CLINICAL_EFFECTS.index(effect)])
+    organs = rng.normal(size=(rows, 6))
+    values = organs @ (0.6 * rng.normal(size=(6, 60)) * (rng.random((6, 60)) < 0.3)) + rng.normal(size=(rows, 60))
+    values /= values.std(0)
+    flags = rng.normal(size=(rows, 80)) + 0.4 * organs[:, rng.integers(6, size=80)] > rng.uniform(0.6, 2.2, 80)
+    flags[:, 0], flags[:, 1] = rng.random(rows) < expit(values[:, 0] - 1.3), rng.random(rows) < 0.25
+    missing = rng.random((rows, 60)) < np.r_[0.15, 0.1, 0, 0, 0, 0, 0.2, 0.2, rng.uniform(0, 0.8, 52)]
+    known = np.where(missing, 0, values)
+    slopes = np.r_[0.15, rng.choice([-1, 1], 7) * [0.5, 0.4, 0.35, 0.3, 0.2, 0.2, 0.15], rng.normal(0, 0.05, 22)]
+    untreated = known[:, :30] @ slopes + 0.3 * flags[:, 1] + 0.4 * flags[:, 2] + 0.5 * (known[:, 2] > 1) - 1.2
+    shift = {
+        "none": 0,
+        "constant": -0.35,
+        "smooth": 0.25 - 0.45 * known[:, 0] - 0.6 * flags[:, 1] + 0.25 * known[:, 3],
+        "steps": 0.45 - 1.3 * (known[:, 0] > 0.5) - 0.7 * flags[:, 1] + 0.5 * (known[:, 9] < -0.5),
+    }[effect]
+    choice = 0.7 * (known[:, 0] + flags[:, 0]) + 0.5 * (flags[:, 1] + untreated) + 0.3 * known[:, 10]
+    arm = rng.random(rows) < expit(choice)
+    risks = expit(untreated), expit(untreated + shift)
+    values[:, 5::4] = np.exp(0.6 * values[:, 5::4])
+    x = pd.DataFrame(np.column_stack([np.where(missing, np.nan, values), flags]))
+    return Task(
+        f"{effect}, {rows * 4 // 5}", x, arm, rng.random(rows) < np.where(arm, *risks[::-1]), risks[1] - risks[0]
+    )
+
+
+def ours(task: Task) -> dict[str, float]:
+    start = time.process_time()
+    model = RepFlowCFR().fit(*task.seen)
+    seconds = time.process_time() - start
+    predicted, truth = model.predict(task.x[task.unseen]), task.effect[task.unseen]
+    return {
+        "RepFlow-CFR": task.error(predicted["effect"]),
+        "Stage 0": task.error(model.predict(task.x[task.unseen], stage=0)["effect"]),
+        "coverage": np.mean((predicted["effect_low"] <= truth) & (truth <= predicted["effect_high"])),
+        "width": np.mean(predicted["effect_high"] - predicted["effect_low"]),
+        "seconds": seconds,
+    }
+
+
+def econml(task: Task, python: Path) -> dict[str, float]:
+    x, (_, arm, y) = pd.get_dummies(task.x).to_numpy(float), task.seen
+    x = (x - x[~task.unseen].mean(0)) / np.where(x[~task.unseen].std(0) > 0, x[~task.unseen].std(0), 1)
+    with tempfile.TemporaryDirectory() as folder:
+        files = Path(folder, "task.npz"), Path(folder, "results.npz")
+        np.savez(files[0], x=x[~task.unseen], arm=arm, y=y, unseen=x[task.unseen])
+        script = Path(__file__).with_name("treatment_effects_peer.py")
+        subprocess.run([python, "-W", "ignore", script, *files], check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+        with np.load(files[1]) as results:
+            return {name: task.error(value) if value.ndim else float(value) for name, value in results.items()}
+
+
+def logistic(task: Task) -> dict[str, float]:
+    """Ridge in each arm, and one lasso on the columns and their products with the arm. Both are cross-validated."""
+    table, arm, y = task.seen
+    encoder = TableEncoder().fit(table)
+    x, unseen = encoder.transform(table), encoder.transform(task.x[task.unseen])
+
+    def fit(columns: np.ndarray, outcome: np.ndarray, l1_ratio: int) -> Any:
+        return LogisticRegressionCV(
+            Cs=np.logspace(-3, -0.5, 6),
+            l1_ratios=[l1_ratio],
+            cv=3,
+            scoring="neg_log_loss",
+            solver="liblinear",
+            intercept_scaling=20,
+            random_state=0,
+            use_legacy_attributes=False,
+        ).fit(columns, outcome)
+
+    def crossed(columns: np.ndarray, arms: Any) -> np.ndarray:
+        contrast = np.broadcast_to(arms - 0.5, len(columns))[:, None]
+        return np.hstack([columns, columns * contrast, 3 * contrast])
+
+    single = fit(crossed(x, arm), y, 1)
+    risks = {
+        "logistic T-learner": [fit(x[arm == a], y[arm == a], 0).predict_proba(unseen)[:, 1] for a in (0, 1)],
+        "logistic S-learner": [single.predict_proba(crossed(unseen, a))[:, 1] for a in (0, 1)],
+    }
+    return {name: task.error(treated - untreated) for name, (untreated, treated) in risks.items()}
+
+
+def speed(rows: int) -> dict[str, float]:
+    task = clinical(rows, "steps", seed=0)
+    start = time.process_time()
+    model = RepFlowCFR().fit(task.x, task.arm, task.y)
+    seconds = time.process_time() - start
+
+    def milliseconds(method: Any, table: pd.DataFrame) -> float:
+        return 1000 * float(
+            np.median(timeit.repeat(lambda: method(table), timer=time.process_time, number=1, repeat=5))
+        )
+
+    return {
+        "fit, s": seconds,
+        "one patient, ms": milliseconds(model.predict, task.x[:1]),
+        "1,000 effects, ms": milliseconds(model.effect, task.x[:1000]),
+        "peak so far, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+    }
+
+
+def show(title: str, results: list[tuple[str, dict[str, float]]], mean: bool = True) -> None:
+    table = pd.DataFrame([row for _, row in results], [name for name, _ in results]).groupby(level=0, sort=False).mean()
+    if mean:
+        table.loc["mean"] = table.mean()
+    print(f"\n{title}\n{table.round(3).to_string()}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, metavar="FOLDER")
+    parser.add_argument("--peer", type=Path, metavar="PYTHON")
+    parts = ("ihdp", "acic", "clinical", "speed")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--runs", type=int, default=2, help="simulated clinical tables of each size and effect")
+    parser.add_argument("--rows", nargs="+", type=int, default=[1000, 5000], help="table sizes to time")
+    options = parser.parse_args()
+    public = [source for source in (ihdp, acic) if source.__name__ in options.only]
+    if public and not options.data:
+        parser.error("ihdp and acic need --data")
+    RepFlowCFR(members=1, max_epochs=1).fit(*clinical(200, "none", 0).seen)  # Leaves imports out of the timings.
+    for source in public:
+        results = [
+            (task.name, ours(task) | (econml(task, options.peer) if options.peer else {}))
+            for task in source(options.data)
+        ]
+        show(source.__name__.upper(), results)
+    if "clinical" in options.only:
+        tasks = (
+            clinical(rows, effect, seed)
+            for effect in CLINICAL_EFFECTS
+            for rows in CLINICAL_SIZES
+            for seed in range(options.runs)
+        )
+        show("Binary outcome: effect, training rows", [(task.name, ours(task) | logistic(task)) for task in tasks])
+    if "speed" in options.only:
+        show("CPU time, by rows", [(f"{rows:,}", speed(rows)) for rows in options.rows], mean=False)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
