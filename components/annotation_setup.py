@@ -8,8 +8,8 @@ from pathlib import Path
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from components.uploads import UPLOAD_MEGABYTES, choose_encoding
 from core.errors import UserError
-from core.limits import UPLOAD_BYTES
 from core.notes.annotation.creation import from_file, from_records
 from core.notes.annotation.exports import FORMATS, export_text
 from core.notes.annotation.imports import import_into, read_contents
@@ -17,7 +17,6 @@ from core.notes.annotation.label_studio import labelling_config
 from core.notes.annotation.projects import MAX_ANNOTATORS_PER_NOTE, MAX_PROJECT_NOTES, Project
 from core.notes.annotation.sampling import Design
 from core.notes.annotation.saves import MAX_NAME_CHARACTERS
-from core.records.encodings import ENCODINGS
 from core.records.source import uploaded
 from core.site import Site
 
@@ -160,9 +159,9 @@ def _draw_files(site: Site, project: Project, person: str) -> None:
 
 def _file_inputs(label: str) -> tuple[UploadedFile | None, str]:
     upload = st.file_uploader(
-        label, help="JSON lines, CSV, Parquet or Label Studio's JSON.", max_upload_size=UPLOAD_BYTES // 10**6
+        label, help="JSON lines, CSV, Parquet or Label Studio's JSON.", max_upload_size=UPLOAD_MEGABYTES
     )
-    return upload, st.selectbox("Text encoding", list(ENCODINGS), format_func=ENCODINGS.__getitem__, width=320)
+    return upload, choose_encoding()
 
 
 @contextmanager

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import streamlit as st
 
+from components.uploads import UPLOAD_MEGABYTES, choose_encoding
 from core.errors import UserError
 from core.notes.annotation.assessment import Assessment, assess_notes, assess_project
 from core.notes.annotation.picking import Picks
 from core.notes.annotation.projects import Project, Projects
-from core.notes.labelled import MAX_LABELLED_BYTES, LabelledNote
+from core.notes.labelled import LabelledNote
 from core.notes.library import EXAMPLE, Library, model_title, notes_key
 from core.notes.local import DEFAULT_MODEL
 from core.notes.readers import ReaderSettings, destination
 from core.notes.schema import Split
-from core.records.encodings import ENCODINGS
 from core.records.source import uploaded
 from core.site import Site
 from core.workspace import digest, full_path
@@ -72,7 +72,7 @@ def _offer_upload(site: Site, library: Library) -> None:
             "JSON lines with `id`, `text` and `labels`, or CSV or Parquet with `id`, `text` and a column for each "
             "finding, such as `cough_weak`. A copy is kept in the workspace, for all who use this site."
         )
-        encoding = st.selectbox("Text encoding", list(ENCODINGS), format_func=ENCODINGS.__getitem__)
+        encoding = choose_encoding("labelled-encoding")
         _file_form(
             site, "notes", lambda source: st.session_state.update({_CHOSEN: str(library.add_file(source, encoding))})
         )
@@ -144,9 +144,7 @@ def _offer_removal(library: Library, path: Path | None, notes: list[LabelledNote
 
 def _file_form(site: Site, kind: str, add: Callable[[Path], None]) -> None:
     with st.form(_fresh(kind), border=False):
-        upload = st.file_uploader(
-            f"Upload {kind}", key=_fresh(f"upload-{kind}"), max_upload_size=MAX_LABELLED_BYTES // 10**6
-        )
+        upload = st.file_uploader(f"Upload {kind}", key=_fresh(f"upload-{kind}"), max_upload_size=UPLOAD_MEGABYTES)
         typed = ""
         if current_user().may("administer"):
             typed = (

@@ -121,11 +121,11 @@ class HandExport:
         return build(self.write(folder / "export"), **options)
 
 
-def build(export, reader=None, **options):
+def build(export, reader=None, encoding=None, **options):
     """Build the export in that folder into a new folder beside it."""
     folder = export.with_name(f"build-{len(list(export.parent.iterdir()))}")
     folder.mkdir()
-    return build_dataset(find_export(export), folder, reader or open_reader(ReaderSettings()), **options)
+    return build_dataset(find_export(export, encoding), folder, reader or open_reader(ReaderSettings()), **options)
 
 
 def rows(dataset, preset="paper", **changes):

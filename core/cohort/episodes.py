@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pandas as pd
 
-from ..records.database import Records, scalar
+from ..records.database import Records, parquet, scalar
 
 SLIP_MINUTES = 60
 
@@ -32,8 +32,7 @@ def store_runs(records: Records) -> int:
     """Store the table `runs`, and return the number of charting slips that were bridged."""
     with records.open("respiratory") as connection:
         records.write(connection, "runs", _RUNS)
-    with records.open("runs") as connection:
-        return scalar(connection, "SELECT count(*) FILTER (after_slip) FROM runs")
+        return scalar(connection, f"SELECT count(*) FILTER (after_slip) FROM {parquet(records.path('runs'))}")
 
 
 def ventilated_at(records: Records, times: Sequence[datetime], stays: Sequence[int] | None = None) -> pd.DataFrame:

@@ -42,7 +42,7 @@ def json_lines(path: Path, needed: Sequence[str], encoding: str | None = None) -
     with reading(path, encoding), path.open(encoding=codec(encoding)) as file:
         start = file.read(100)
         file.seek(0)
-        if "\0" in start:
+        if start[:8].count("\0") > 1:
             raise wrong_encoding(path.name, encoding)
         if re.match(r"\s*\[\s*\{", start):
             limits.check_size(path, limits.UPLOAD_BYTES)

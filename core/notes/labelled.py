@@ -14,12 +14,11 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from ..errors import UserError
-from ..limits import check_size
+from ..limits import LABELLED_NOTES, UPLOAD_BYTES, check_size
+from ..records.examples import is_plain, shape
 from .files import Fields, json_lines, placed_notes
 from .schema import CANNOT_TELL, CATEGORIES, FINDINGS, NOT_YET_LABELLED, UNKNOWN, Labels, Reading, Split
 
-MAX_LABELLED_BYTES = 100 * 10**6
-MAX_LABELLED_NOTES = 50_000
 _LONGEST_QUOTED = 40
 _UNDOCUMENTED = {"", "na", "n/a", "nan", "null", "not_documented", "undocumented", "unlabeled", "unlabelled"}
 _SYNONYMS = {"y": "yes", "true": "yes", "1": "yes", "1.0": "yes", "n": "no", "false": "no"}
@@ -64,9 +63,9 @@ def read_labelled_file(path: Path, encoding: str | None = None) -> list[Labelled
 
 def limited_notes(path: Path, encoding: str | None) -> list[tuple[str, Fields]]:
     """A file's notes with their places. A table that a project exported loses the apostrophes that guard its text."""
-    placed = placed_notes(path, MAX_LABELLED_BYTES, encoding)
-    if len(placed) > MAX_LABELLED_NOTES:
-        raise UserError(f"{path.name} is over the limit of {MAX_LABELLED_NOTES:,} labelled notes: split it.")
+    placed = placed_notes(path, UPLOAD_BYTES, encoding)
+    if len(placed) > LABELLED_NOTES:
+        raise UserError(f"{path.name} is over the limit of {LABELLED_NOTES:,} labelled notes: split it.")
     for _, note in placed:
         if is_exported_row(note):
             note |= {name: str(note[name]).removeprefix("'") for name in ("id", "text")}
@@ -85,7 +84,7 @@ def labelled_note(where: str, note: Fields) -> LabelledNote:
 
 def read_answers(path: Path, notes: Sequence[LabelledNote]) -> list[Reading]:
     """The reading of each note, by id, from an output of `offvent read-notes`. A note without one has failed."""
-    check_size(path, MAX_LABELLED_BYTES)
+    check_size(path, UPLOAD_BYTES)
     lines = list(json_lines(path, ("id", "status", "labels")))
     ids, wanted = [_id(fields) for _, fields in lines], [note.id for note in notes]
     if ids == wanted:
@@ -170,9 +169,9 @@ def _value(where: str, name: str, cell: object) -> str | None:
         return word
     if word in _UNDOCUMENTED or (allowed == ("yes",) and word in _UNTICKED):
         return None
+    shown = repr(str(cell)) if is_plain(str(cell)) else shape(str(cell))
     raise UserError(
-        f"{where}: {name} cannot be {_quoted(str(cell))}. Write {' or '.join(allowed)}, "
-        "or leave it empty if it is not documented."
+        f"{where}: {name} cannot be {shown}. Write {' or '.join(allowed)}, or leave it empty if it is not documented."
     )
 
 

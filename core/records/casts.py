@@ -14,16 +14,19 @@ from .units import conversion
 
 TYPES = {"time": "TIMESTAMP", "number": "DOUBLE", "flag": "BOOLEAN"}
 _NUMERIC = re.compile(r"DOUBLE|FLOAT|DECIMAL[\d(, )]*|[A-Z]*INT(EGER)?")
-_BLANK = "|".join(map(re.escape, BLANKS))
+# Unicode's own classes take longer to compile than most queries take to run.
+_SPACE = r"[\s\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]"
+_NOT_A_LETTER = r"[\x00-/:-@\[-`{-\x{bf}\x{2000}-\x{206f}\x{3000}\x{feff}]"
+_BLANK = f"^{_SPACE}*({'|'.join(map(re.escape, BLANKS))}){_SPACE}*$"
 _FLAGS = f"map([{literals(list(FLAGS))}, '1', '0'], {[*FLAGS.values(), True, False]})"
 
 MACROS = rf"""
 -- Trimming is slow, so it is tried only on text that starts or ends with something unusual.
 CREATE MACRO stripped(x) AS CASE WHEN ascii(x) BETWEEN 33 AND 126 AND ascii(x[-1]) BETWEEN 33 AND 126 THEN x
     ELSE trim(x, e' \t\r\n' || chr(160) || chr(8203) || chr(65279)) END;
-CREATE MACRO unless_blank(x) AS nullif(regexp_replace(x, '(?i)^[\s\pZ]*({_BLANK})[\s\pZ]*$', ''), '');
+CREATE MACRO unless_blank(x) AS nullif(regexp_replace(x, '(?i){_BLANK}', ''), '');
 CREATE MACRO filled(x) AS stripped(unless_blank(x));
-CREATE MACRO spelling(x) AS nullif(regexp_replace(lower(x), '^[\s\pZ]*({_BLANK})[\s\pZ]*$|[^\pL\pN]', '', 'g'), '');
+CREATE MACRO spelling(x) AS nullif(regexp_replace(lower(x), '{_BLANK}|{_NOT_A_LETTER}', '', 'g'), '');
 -- 123 comes back from other programs as 123.0, ="123" or '123, and 100000 as 100,000 or 1e+05.
 CREATE MACRO tidy_id(x) AS CASE
     WHEN regexp_full_match(x, '[\w-]*\d[\w-]*') THEN x
@@ -37,7 +40,7 @@ CREATE MACRO iso_time(x) AS CASE
     WHEN has_no_offset(x) THEN try_cast(x AS TIMESTAMP) ELSE utc(try_cast(x AS TIMESTAMPTZ)) END;
 CREATE MACRO finite(x) AS CASE WHEN isfinite(x) THEN x END;
 CREATE MACRO may_be_grouped(x) AS contains(x, '.') AND regexp_full_match(x, '\s*-?[1-9]\d{{0,2}}\.\d{{3}}\s*');
-CREATE MACRO yes_or_no(x) AS {_FLAGS}[regexp_replace(lower(x), '[\s\pZ]|[.,]0*$', '', 'g')];
+CREATE MACRO yes_or_no(x) AS {_FLAGS}[regexp_replace(lower(x), '{_SPACE}|[.,]0*$', '', 'g')];
 -- Six places undo the error of 32-bit floats. round(x, 6) is five times slower.
 CREATE MACRO rounded(x) AS round(x * 1e6) / 1e6;
 """

@@ -72,6 +72,8 @@ def _is_numeric(cells: pd.Series) -> bool:
 
 
 def _filled(cells: pd.Series) -> pd.Series:
+    if not cells.str.isascii().all():
+        cells = cells.str.normalize("NFKC")
     cells = cells.str.strip()
     return cells.mask(cells.str.lower().isin(BLANKS))
 

@@ -20,13 +20,20 @@ _DATE_THEN_CLOCK = re.compile(
 _COMPACT = re.compile(r"(\d{8}(?=[T\d])|.{6,}\d(?=\s))[T\s]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)?\s?(Z|[+-]\d\d:?\d\d)?")
 _NUMERIC_DATE = re.compile(r"(?:[^\W\d]+[.,]?\s)?(\d{1,2})([/. -])\s?(\d{1,2})\2\s?(\d{4}|\d{2})\.?")
 _CLOCK = re.compile(
-    r"(?P<hour>\d{1,2})(?:[:.h](?P<minute>\d{2})(?:[:.](?P<second>\d{2}(?:[.,:]\d+)?))?)?\s*(?:(?P<half>[ap])\.?\s?m\.?)?"
+    r"(?P<hour>\d{1,2})(?:[:.h](?P<minute>\d{2})(?:[:.](?P<second>\d{2}(?:[.,:]\d+)?))?)?\s*(?:(?P<half>[ap])\.?\s?m\b\.?)?"
     r"\s*(?:uhr)?(?P<zone>[a-z][a-z_/]*)?\s*(?:(?P<offset>[+-]\d{1,2}(?::?\d{2})?)(?:\s*[(\[].*[)\]]|\s[a-z]+)?)?",
     re.IGNORECASE,
 )
 _SERIAL = re.compile(r"\d{4,6}([.,]\d+)?")
-_SERIAL_DAYS = (2_000, 131_000)  # From 1905 to 2258.
+_SERIAL_DAYS = (2_300, 131_000)  # From 1906 to 2258, so that a bare year is none.
 _EXCEL_DAY_ZERO = datetime(1899, 12, 30)
+
+
+def iso_time(text: str, order: DateOrder | None, zones: Mapping[str, str], is_past: bool = False) -> str | None:
+    """`zones` comes from `zone_offsets`. The result has an offset only if the text has."""
+    date, clock = split_time(text)
+    parts = iso_date(date, order, is_past), iso_clock(clock, zones)
+    return None if None in parts else "{} {}".format(*parts)
 
 
 def split_time(text: str) -> tuple[str, str]:

@@ -5,7 +5,7 @@ import gzip
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,10 +18,12 @@ from .encodings import codec, encoding_name, wrong_encoding
 
 TOTAL = r"(?i:\s*(grand )?totals?:?\s*)"
 FOOTER = (
-    r"(?i:\s*(\(?\d[\d,.]* (rows?|records?)\b.*|-{3,}[-+ ]*|#\s.*|page \d+ of \d+|(source|notes?|rows?|records?):.*|"
+    r"(?i:\s*(\(?\d[\d,.]* (rows?|records?)\b.*|-{3,}[-+ ]*|#\s.*|```|page \d+ of \d+|"
+    r"(source|notes?|rows?|records?):.*|"
     r"(report |data )?(completion time|generated|exported|extracted|printed|created|end of|confidential|total)\b.*))"
 )
 """A line that a report or a database client adds below a table, in the first column alone."""
+_UNIT_CELL = re.compile(r"\s*(-*|[(\[][^\d]{1,20}[)\]])\s*")
 _HEAD_CHARACTERS = 10**6
 _SEPARATORS = ",;\t|"
 _OTHER_KINDS = {b"PK\x03\x04": "an Excel workbook or a zip file", b"\xd0\xcf\x11\xe0": "an Excel workbook"}
@@ -44,7 +46,7 @@ class Delimited:
         width, held = len(self.headers), list[tuple[int, list[str]]]()
         repeated = {_plain(row) for row in (*self.titles, self.headers)}
         starts = {row[0] for row in repeated if row}
-        for number, row in self._records():
+        for number, row in dropwhile(lambda record: _gives_units(record[1]), self._records()):
             if len(row) > width and "".join(row[width:]).strip():
                 raise bad_row(self.path, number)
             first = row[0].strip() if row else ""
@@ -124,7 +126,7 @@ def open_delimited(path: Path, encoding: str | None, known: Callable[[list[str]]
         raise UserError(f"{path.name} is {kind}: save the table as CSV UTF-8 or as Parquet.")
     with _open(path, "rt", encoding=codec(encoding), newline="") as file:
         head = file.read(_HEAD_CHARACTERS)
-    if "\0" in head[:100] or (start.startswith(b"\xef\xbb\xbf") and encoding_name(encoding) != "utf-8"):
+    if head[:8].count("\0") > 1 or (start.startswith(b"\xef\xbb\xbf") and encoding_name(encoding) != "utf-8"):
         raise wrong_encoding(path.name, encoding)
     lines = [line[0] for line in islice(re.finditer(r"[^\r\n]*(\r\n|\r|\n|$)", head), 2 * limits.TITLE_LINES)]
 
@@ -169,6 +171,10 @@ def bad_row(path: Path, number: int) -> UserError:
 def _may_be_footer(first: str, row: list[str]) -> bool:
     """Whether the row is data depends on what follows it."""
     return not any(map(str.strip, islice(row, 1, None))) or (first[:1] in "TtGg" and bool(re.fullmatch(TOTAL, first)))
+
+
+def _gives_units(row: list[str]) -> bool:
+    return bool("".join(row).strip()) and all(map(_UNIT_CELL.fullmatch, row))
 
 
 def _plain(row: list[str]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from . import context
-from .database import Records, connect, scalar
+from .database import Records, connect, parquet, scalar
 from .dates import DateOrder
 from .doses import DOSES, DRUGS, create_administrations, dose_table
 from .export import Export, how_to_name
@@ -14,6 +14,7 @@ from .measurements import GASES, TRIALS, create_measurements
 from .quality import Checks, Inventory, TableFound
 from .respiratory import create_respiratory
 from .schema import COLUMN_COSTS
+from .source import Source
 from .staging import stage
 from .stays import create_stays
 
@@ -54,54 +55,49 @@ def ingest(
     ):
         connection.execute("SET GLOBAL preserve_insertion_order = false; SET GLOBAL parquet_metadata_cache = true")
         checks = Checks(connection)
-        for (table, column), cost in COLUMN_COSTS.items():
-            if table in sources and column not in sources[table].columns:
-                checks.add(table, f"no column {column}", cost, None, "warning")
-        for name, table in export.unread.items():
-            checks.add(
-                table, f"{name} is not read", f"If it holds rows of this table, {how_to_name(table)}", None, "warning"
-            )
+        _report_gaps(checks, export, sources)
         rows = stage(checks, sources, timezone, date_order, Path(scratch))
         create_stays(checks, sources)
         create_respiratory(checks)
         connection.execute(_FOLLOWED)
+        steps = [
+            (create_measurements, _MEASURED),
+            (partial(create_administrations, doses=dose_table(doses)), {"doses": DOSES, "drugs": DRUGS}),
+            (context.count_context_problems, _OTHERS),
+        ]
+        checks.each(lambda own, step: _store(own, records, *step), steps)
+        tables = {table: TableFound(file=export.files[table].name, rows=count) for table, count in rows.items()}
+        return _inventory(checks, records, tables)
 
-        def store(own: Checks, step: tuple[Callable[[Checks], None], dict[str, str]]) -> None:
-            prepare, queries = step
-            prepare(own)
-            for table, query in queries.items():
-                records.write(own.connection, table, query)
 
-        checks.each(
-            store,
-            [
-                (create_measurements, _MEASURED),
-                (partial(create_administrations, doses=dose_table(doses)), {"doses": DOSES, "drugs": DRUGS}),
-                (context.count_context_problems, _OTHERS),
-            ],
-        )
-        stays, start, end = connection.execute(
-            "SELECT count(*), min(admission), coalesce(max(greatest(last_sign, discharge)), max(admission)) FROM stays"
-        ).fetchall()[0]
-        simulated = scalar(connection, "SELECT coalesce(bool_or(is_simulated), false) FROM raw_hospitalization")
-        first_infusion, first_bolus = (
-            scalar(
-                connection, f"SELECT min(earliest) FROM tally_{table} SEMI JOIN admissions USING (hospitalization_id)"
-            )
-            if table in sources
-            else None
-            for table in ("medication_admin_continuous", "medication_admin_intermittent")
-        )
-    with records.open("trials", "notes") as connection:
-        return Inventory(
-            tables={table: TableFound(file=export.files[table].name, rows=count) for table, count in rows.items()},
-            problems=checks.problems,
-            simulated=simulated,
-            stays=stays,
-            start=start,
-            end=end,
-            first_charted_trial=scalar(connection, "SELECT min(time) FROM trials"),
-            first_note=scalar(connection, "SELECT min(known_from) FROM notes"),
-            first_infusion=first_infusion,
-            first_bolus=first_bolus,
-        )
+def _report_gaps(checks: Checks, export: Export, sources: dict[str, Source]) -> None:
+    for (table, column), cost in COLUMN_COSTS.items():
+        if table in sources and column not in sources[table].columns:
+            checks.add(table, f"no column {column}", cost, None, "warning")
+    for name, table in export.unread.items():
+        checks.add(table, f"{name} is not read", f"If it holds this table, {how_to_name(table)}", None, "warning")
+
+
+def _store(checks: Checks, records: Records, prepare: Callable[[Checks], None], queries: dict[str, str]) -> None:
+    prepare(checks)
+    for table, query in queries.items():
+        records.write(checks.connection, table, query)
+
+
+def _inventory(checks: Checks, records: Records, tables: dict[str, TableFound]) -> Inventory:
+    def first_dose(table: str) -> str:
+        charted = f"SELECT min(earliest) FROM tally_{table} SEMI JOIN admissions USING (hospitalization_id)"
+        return charted if table in tables else "SELECT NULL"
+
+    facts = {
+        "simulated": "SELECT coalesce(bool_or(is_simulated), false) FROM raw_hospitalization",
+        "stays": "SELECT count(*) FROM stays",
+        "start": "SELECT min(admission) FROM stays",
+        "end": "SELECT coalesce(max(greatest(last_sign, discharge)), max(admission)) FROM stays",
+        "first_charted_trial": f"SELECT min(time) FROM {parquet(records.path('trials'))}",
+        "first_note": f"SELECT min(known_from) FROM {parquet(records.path('notes'))}",
+        "first_infusion": first_dose("medication_admin_continuous"),
+        "first_bolus": first_dose("medication_admin_intermittent"),
+    }
+    found = {name: scalar(checks.connection, query) for name, query in facts.items()}
+    return Inventory(tables=tables, problems=checks.problems, **found)

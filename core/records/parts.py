@@ -1,5 +1,6 @@
 """A table that is one file, or a folder of parts as Spark, Arrow and DuckDB write them."""
 
+import re
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -48,6 +49,6 @@ def _is_text_part(file: Path) -> bool:
     return file.name.lower().endswith(TEXT_SUFFIXES) and file.suffix.lower() != ".txt"
 
 
-def _in_counting_order(file: Path) -> tuple[Path, int, str]:
+def _in_counting_order(file: Path) -> str:
     """part-10 follows part-9."""
-    return file.parent, len(file.name), file.name
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), str(file))

@@ -64,7 +64,7 @@ def read_times(
         if len(orders) != 1 and (unclear := min(filter(dates.needs_order, its_days), default=None)):
             raise _unclear_order(draft, name, unclear, is_mixed=len(its_orders) > 1)
         order = next(iter(orders), None)
-        iso = pa.array((_iso(text, order, zones, name == "birth_date") for text in _each(texts)), pa.string())
+        iso = pa.array((dates.iso_time(text, order, zones, name == "birth_date") for text in _each(texts)), pa.string())
         lookup = f"times_{draft.table}_{name}"
         connection.register("read", pa.table({"written": texts, "iso": iso}))
         connection.execute(
@@ -133,12 +133,6 @@ def _unread(connection: Connection, draft: Draft, name: str) -> pa.ChunkedArray:
 
 def _each(texts: pa.ChunkedArray) -> Iterator[str]:
     return (text for chunk in texts.chunks for text in chunk.to_pylist())
-
-
-def _iso(text: str, order: dates.DateOrder | None, zones: dict[str, str], is_past: bool) -> str | None:
-    date, clock = dates.split_time(text)
-    parts = dates.iso_date(date, order, is_past), dates.iso_clock(clock, zones)
-    return None if None in parts else "{} {}".format(*parts)
 
 
 def _unclear_order(draft: Draft, name: str, date: str, is_mixed: bool) -> UserError:

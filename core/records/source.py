@@ -214,7 +214,9 @@ class _Names:
 def _parquet(connection: Connection, parts: list[Path], names: _Names) -> Source:
     """Parts may differ in their columns and types, but each must have those that are needed."""
     files = f"[{', '.join(map(file_literal, parts))}]"
-    scan = f"read_parquet({files}, hive_partitioning = false, union_by_name = {len(parts) > 1})"
+    scan = (
+        f"read_parquet({files}, hive_partitioning = false, binary_as_string = true, union_by_name = {len(parts) > 1})"
+    )
     partitions = [partition(names.path, part) for part in parts]
     stored = _parquet_columns(connection, scan)
     keys = {key: None for found in partitions for key in found if key not in {column.header for column in stored}}
@@ -266,7 +268,7 @@ def _text_batches(connection: Connection, source: Source) -> Iterator[pa.RecordB
 
 
 def _within(max_bytes: int, path: Path, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """A small compressed file can hold a table of any size."""
+    """A small compressed file can hold a table of any size. In memory, short cells take up to four times their text."""
     size = 0
     for batch in batches:
         size += batch.nbytes

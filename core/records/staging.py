@@ -203,6 +203,8 @@ def _tally(checks: Checks, draft: Draft, rows: str) -> int:
         read = total.get(f"{name}_as_read_count", kept)
         if total["row_count"] and not read + unread and name in schema.needed:
             checks.add(table, f"{name} is empty in every row", "Taken as missing.", None, "warning")
+        elif name in ("vital_value", "lab_value_numeric"):
+            checks.add(table, f"no {name}", "Left out.", total["row_count"] - read - unread)
         if unread:
             _report_unread(checks, draft, name, unread, read + unread)
         checks.add(table, f"{name} is a placeholder, before 1890 or after 2259", "Taken as missing.", read - kept)

@@ -13,14 +13,13 @@ import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
 from ...errors import UserError
-from ...limits import check_size
+from ...limits import UPLOAD_BYTES, check_size
 from ...records.cells import tidy_ids
 from ...records.encodings import codec
 from ...records.source import reading
 from ...workspace import digest
 from ..files import Fields
 from ..labelled import (
-    MAX_LABELLED_BYTES,
     LabelledNote,
     finding_names,
     is_exported_row,
@@ -119,7 +118,7 @@ def saves_for(found: Imported, note: LabelledNote) -> list[Save]:
 
 def _lines(path: Path, encoding: str | None) -> Iterator[tuple[str, Fields]]:
     if path.suffix.lower() == ".json":
-        check_size(path, MAX_LABELLED_BYTES)
+        check_size(path, UPLOAD_BYTES)
         with reading(path, encoding):
             content = path.read_text(encoding=codec(encoding)).strip()
         if content.startswith("["):

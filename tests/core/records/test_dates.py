@@ -1,6 +1,6 @@
 import pytest
 
-from core.records.dates import iso_clock, iso_date, needs_order, orders_shown, zone_offsets
+from core.records.dates import iso_clock, iso_date, iso_time, needs_order, orders_shown, zone_offsets
 
 
 @pytest.mark.parametrize(
@@ -12,8 +12,6 @@ from core.records.dates import iso_clock, iso_date, needs_order, orders_shown, z
         ("01MAR2023", None, "2023-03-01"),
         ("20230301", None, "2023-03-01"),
         ("March 2023", None, None),
-        ("44986", None, None),
-        ("44986.25", None, None),
         ("2023-02-30", None, None),
     ],
 )
@@ -41,3 +39,39 @@ def test_the_order_is_proved_or_asked_for():
     assert orders_shown(["01.02.2023"]) == {"day-first"}
     assert orders_shown(["1/2/2023"]) == set()
     assert [needs_order(date) for date in ("1/2/2023", "2/2/2023", "2023-01-02")] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("written", "iso"),
+    [
+        ("44986.79166", "2023-03-01 18:59:59"),
+        ("44986,791667", "2023-03-01 19:00:00"),
+        ("44986", "2023-03-01 00:00:00"),
+        ("March 1, 2023 at 7 PM", "2023-03-01 19:00:00"),
+        ("Wed Mar  1 19:00:00 2023", "2023-03-01 19:00:00"),
+        ("Wed, 01 Mar 2023 19:00:00 GMT", "2023-03-01 19:00:00+00"),
+        ("01-MAR-23 07.00.00.000000 PM", "2023-03-01 19:00:00.000000"),
+        ("Mar  1 2023  7:00:00:000PM", "2023-03-01 19:00:00.000"),
+        ("01MAR2023:19:00:00", "2023-03-01 19:00:00"),
+        ("Wed 01/03/2023 1900", "2023-03-01 19:00:00"),
+        ("01.03.2023 19.00", "2023-03-01 19:00:00"),
+        ("1 March 2023", "2023-03-01 00:00:00"),
+        ("202303011900", "2023-03-01 19:00:00"),
+        ("20230301T190000Z", "2023-03-01 19:00:00+00"),
+        ("2023-03-01 19:00 CST", "2023-03-01 19:00:00-0600"),
+        ("2023-03-01 19:00 America/Chicago", "2023-03-01 19:00:00"),
+        ("2023-03-01T19:00-06:00[America/Chicago]", "2023-03-01 19:00:00-06:00"),
+        ("2023-03-01 19:00 GMT-6", "2023-03-01 19:00:00-06"),
+        ("2023-03-01 19:00 BST", None),
+        ("1677697200", None),
+        ("2023", None),
+        ("19:00", None),
+        ("00:00.0", None),
+    ],
+)
+def test_whole_times_at_a_site_in_chicago(written, iso):
+    assert iso_time(written, "day-first", zone_offsets("America/Chicago")) == iso
+
+
+def test_nobody_is_born_in_the_future():
+    assert iso_date("3/1/55", "month-first", is_past=True) == "1955-03-01"

@@ -178,7 +178,7 @@ def test_what_is_left_out_is_counted(tmp_path):
         (lambda: frames() | {"clinical_notes_text": frames()["notes"]}, "has no clinical_notes_facts table"),
         (lambda: edited("vitals", recorded_dttm="Jane Roe"), "column recorded_dttm: 7 of 7 values are not a time"),
         (lambda: edited("vitals", vital_value="Jane Roe"), "column vital_value: 7 of 7 values are not a number"),
-        (lambda: edited("labs", lab_result_dttm="3/4/2023 07:00"), "could be day-first or month-first"),
+        (lambda: edited("labs", lab_result_dttm="3/4/2023 07:00"), 'column lab_result_dttm, .* such as "3/4/2023"'),
         (
             lambda: edited("patient", death_dttm=["13/3/2023", "3/13/2023", "3/4/2023"]),
             "mixes day-first and month-first",
@@ -188,6 +188,9 @@ def test_what_is_left_out_is_counted(tmp_path):
         (lambda: edited("patient", patient_id=["01", "02", "03"]), "No patient_id in the patient table"),
         (lambda: edited("hospitalization", hospitalization_id="101"), "repeats a hospitalization_id"),
         (lambda: edited("respiratory_support", device_category="Jane Roe"), "nobody in this export was ventilated"),
+        (lambda: edited("patient", patient_id=["1", "2", "03"]), "differ from .* in their leading zeros"),
+        (lambda: edited("labs", hospitalization_id="1.01E+11"), "column hospitalization_id: a spreadsheet has short"),
+        (lambda: edited("notes", text="Jane Roe" * 125_001), "column text: a text is over the limit of 1,000,000"),
     ],
 )
 def test_a_refusal_names_the_cause_and_no_patient(tmp_path, tables, message):
@@ -218,3 +221,49 @@ def test_a_ward_alone_with_absurd_numbers_and_a_roster(tmp_path):
     assert rows(dataset).loc["a", "exclusion_reason"] == "not_extubated"
     assert set(dataset.records.read("measurements")["name"]) == {"height_cm", "weight_kg"}
     assert dataset.records.read("roster").fillna("").iloc[0, 1:].tolist() == ["Ann", "007", ""]
+
+
+def test_an_export_through_a_spreadsheet_in_windows_1252(clean, tmp_path):
+    """Each table has been saved in a way of its own."""
+    tables, excel = timed(local), pd.Timestamp("1899-12-30")
+    tables["vitals"] = tables["vitals"].astype({"vital_value": object})
+    tables["vitals"].loc[:2, "vital_value"] = ["1,70 m", "80000 g", "99,5 °F"]
+    tables["vitals"]["recorded_dttm"] = (tables["vitals"]["recorded_dttm"] - excel) / pd.Timedelta(days=1)
+    tables["labs"] = tables["labs"].assign(hospitalization_id="101.0", lab_value_numeric="> 20,5")
+    tables["adt"] = tables["adt"].assign(hospitalization_id='="101"', in_dttm="10 Mar 2023 6 PM CST")
+    tables["code_status"] = tables["code_status"].assign(patient_id="1e+00")
+    support = tables["respiratory_support"].rename(columns={"hospitalization_id": "HospitalizationID"})
+    tables["respiratory_support"] = support.assign(**{"Tidal volume obs (L)": support.pop("tidal_volume_obs") / 1000})
+    tables["medication_admin_continuous"] = tables["medication_admin_continuous"].assign(med_dose="50 mcg")
+    tables["notes"] = pd.concat([tables["notes"], tables["notes"].assign(text="NULL")])
+    folder = save(tmp_path / "Hôpital", tables, sep=";", decimal=",", encoding="cp1252", na_rep="NA")
+    for path in folder.iterdir():
+        path.write_bytes(b"sep=;\r\nICU export\r\n\r\n" + path.read_bytes() + b"\r\n(3 rows affected)\r\n")
+    with pytest.raises(UserError, match=r"clif_vitals\.csv is not UTF-8 text: .*--encoding"):
+        build(folder)
+    dataset = build(folder, encoding="windows-1252", timezone=CHICAGO)
+    pd.testing.assert_frame_equal(dataset.stays, clean)
+    assert problems(dataset)['labs: lab_value_numeric is a bound, such as "> 20,5"'] == 1
+    assert all(problem.rows is None for problem in dataset.manifest.inventory.problems if problem.severity == "warning")
+
+
+def test_tables_in_parts(clean, tmp_path):
+    tables = timed(lambda times: times)
+    vitals, support, stays = (tables.pop(name) for name in ("vitals", "respiratory_support", "hospitalization"))
+    folder = save(tmp_path / "export", tables, "{}.snappy.parquet")
+    vitals.to_parquet(folder / "clif_vitals.parquet", partition_cols=["vital_category"])
+    later = support[3:].astype({"hospitalization_id": float}).drop(columns="fio2_set")
+    save(folder / "respiratory_support", {0: support[:3], 1: later}, "part-{}.parquet")
+    save(folder / "hospitalization", {0: stays[:1], 1: stays[1:]}, "part-{}.csv.gz")
+    (folder / "labs (1).xlsx").touch()
+    dataset, before = build(folder), find_export(folder).stamp()
+    pd.testing.assert_frame_equal(dataset.stays, clean)
+    assert "labs: labs (1).xlsx is not read" in problems(dataset)
+    save(folder / "respiratory_support", {2: later}, "part-{}.parquet")
+    assert find_export(folder).stamp() != before
+
+
+def test_ids_that_floats_have_rounded_are_refused(tmp_path):
+    tables = edited("labs", hospitalization_id=pd.array([20_000_001], "float32"))
+    with pytest.raises(UserError, match="too long to be stored as floats"):
+        build(save(tmp_path / "export", tables, "{}.parquet"))
