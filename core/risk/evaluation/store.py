@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from ...cohort.criteria import Criteria
 from ...cohort.dataset import Dataset
@@ -114,7 +114,12 @@ class Evaluation:
 
     def _read(self, step: str) -> Any:
         path = self._path(step)
-        return _READERS[step].validate_json(path.read_bytes()) if path.exists() else PENDING
+        try:
+            return _READERS[step].validate_json(path.read_bytes())
+        except (FileNotFoundError, ValidationError) as error:
+            if isinstance(error, ValidationError):
+                path.unlink(missing_ok=True)  # Damaged, and so to be worked out again.
+            return PENDING
 
     def _values(self) -> dict[str, np.ndarray]:
         paths = {name: self._path(name, "parquet") for name in MODELS}

@@ -14,7 +14,7 @@ from ...cohort.dataset import Dataset
 from ...jobs import OnStep, quietly
 from ...records.split import SEED
 from ...resources import code_digest
-from ...workspace import digest, write_text
+from ...workspace import digest, read_derived, write_text
 from ..boosting import BOOSTING_GRID, tune_boosting
 from .cohorts import Cohort, Fit, Performance
 
@@ -97,8 +97,11 @@ class Sweeps:
 
     def results(self, sweep: Sweep, criteria: Criteria) -> dict[Point, Result]:
         """Those finished so far."""
-        paths = {point: self._path(point) for point in points(sweep, criteria)}
-        return {point: Result.model_validate_json(path.read_bytes()) for point, path in paths.items() if path.exists()}
+        stored = [point for point in points(sweep, criteria) if self._path(point).exists()]
+        found = {point: read_derived(self._path(point), Result) for point in stored}
+        for point in (point for point, result in found.items() if result is None):
+            self._path(point).unlink(missing_ok=True)  # Damaged, and so to be worked out again.
+        return {point: result for point, result in found.items() if result}
 
     def progress(self, criteria: Criteria, sweeps: Iterable[Sweep] = SWEEPS) -> tuple[int, int]:
         """How many points are finished, and how many there are."""

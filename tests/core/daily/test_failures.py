@@ -14,6 +14,8 @@ import pytest
 from core.errors import UserError
 from core.journal import append_only, transaction
 from core.resources import ROOT
+from core.risk.evaluation.store import Evaluation
+from core.risk.exploration.sweeps import Sweeps, points
 from core.site import Site
 from core.workspace import Workspace, write_text
 from tests.exports import at
@@ -112,6 +114,16 @@ def test_a_damaged_result_goes_with_its_folder_to_be_worked_out_again(north):
     (build / "results/cut/a.json").write_text('{"val')
     spoil(build / "results/holed/b.parquet")
     assert [path.name for path in north.dataset().folder.glob("results/*")] == ["whole"]
+
+
+def test_a_result_damaged_while_its_build_is_open_counts_as_lacking(north):
+    criteria, dataset = north.settings.criteria, north.dataset()
+    evaluation, sweeps = Evaluation(dataset, criteria), Sweeps(dataset)
+    write_text(evaluation.folder / "lr_b.json", "{")
+    write_text(sweeps._path(points("window", criteria)[0]), "{")
+    evaluation.results()
+    assert "lr_b" in evaluation.lacking()
+    assert (sweeps.results("window", criteria), sweeps.progress(criteria)[0]) == ({}, 0)
 
 
 @pytest.mark.parametrize("name", ["2/model.json", "2/card.json", "history.json"])
