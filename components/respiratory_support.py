@@ -23,7 +23,12 @@ from .respiratory_support_links import open_support, support_link
 from .shell import Page
 
 _MOST_PAST = 40
-_MARKS = {"contraindication": "⊘ {}", "suspicion": "⊘ {}", "disagreement": "≠ Disagrees with the model"}
+_MARKS = {
+    "contraindication": "⊘ {}",
+    "suspicion": "⊘ {}",
+    "danger": "⚠ {}",
+    "disagreement": "≠ Disagrees with the model",
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class _Line:
     link: str
     contraindicated: bool
     rules: str
-    alert: str | None
+    alerts: list[str]
 
 
 def present(page: Page) -> Present:
@@ -85,9 +90,9 @@ def _lines(page: Page, choices: Choices, rows: pd.DataFrame, past: bool) -> list
     for row, case in zip(rows.to_dict("records"), cases, strict=True):
         patient, choice = Patient.of(case, answers.get(case.hospitalization_id, ())), model_choice(row)
         grave = (alert for alert in alerts(choice, patient.ruling, None, patient.suspected) if alert.kind in _MARKS)
-        mark = next((_MARKS[alert.kind].format(alert.title) for alert in grave), None)
+        marks = [_MARKS[alert.kind].format(alert.title) for alert in grave]
         link = support_link(page, row["hospitalization_id"], choices.setting, past)
-        lines.append(_Line(row, link, patient.shown(choice).withheld, patient.headline, mark))
+        lines.append(_Line(row, link, patient.shown(choice).withheld, patient.headline, marks))
     return lines
 
 

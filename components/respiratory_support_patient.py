@@ -37,7 +37,7 @@ class SupportView:
         choice = model_choice(self.row)
         reasons = self.explanation.reasons[:_TOP_REASONS] if self.explanation and choice in ("NIV", "HFNC") else []
         summary = wording.say_why(self.row, self.choices)
-        return ModelAdvice(choice, summary, tuple(map(wording.say_reason, reasons)))
+        return ModelAdvice(choice, summary, tuple(map(wording.say_reason, reasons)), wording.say_advice(self.row))
 
 
 def view_of(page: Page, chosen: Chosen, model: SupportModel | None) -> SupportView | None:
@@ -96,7 +96,8 @@ def _found(page: Page, chosen: Chosen, choices: Choices, model: SupportModel | N
         return with_names(page, advised(rows, model) if model else rows)
 
     if not chosen.past:
-        rows = ventilated(pd.Timestamp(chosen.time)) if choices.is_extension else listed(past=False)
+        earlier = choices.is_extension and chosen.time < page.bedside.dataset.end
+        rows = ventilated(pd.Timestamp(chosen.time)) if earlier else listed(past=False)
         if len(rows):
             return rows
     rows, before_extubation = listed(past=True), page.bedside.stays["feature_time"].get(chosen.stay)

@@ -35,6 +35,11 @@ class Workup:
         free = free[np.argsort((choice.risk_niv - choice.risk_hfnc)[free])]
         count = min(_MOST_WAITING, len(patients.beds) // 2, len(free))
         chosen = free[((np.arange(count) + 0.3) / max(count, 1) * len(free)).astype(int)]
+        # NIV helps in heart failure, though without acidosis or known oedema the guidelines say high-flow.
+        stable = (charted["ph_arterial"] > 7.3) & (charted["respiratory_rate"] < 33) & (charted["map"] > 70)
+        disputed = patients.listed["heart_failure"] & stable & (charted["pco2_arterial"] <= 45) & ~self.venous_only
+        for stay in np.setdiff1d(free[disputed[free]], chosen, assume_unique=True)[:1]:
+            chosen[2:3] = stay
         self.waiting = np.isin(np.arange(patients.size), chosen)
         calendar.end_at(self.waiting, self.seen + 0.25)
         # NIV would suit this one, but for a contraindication.

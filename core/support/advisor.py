@@ -11,7 +11,7 @@ import pandas as pd
 from ..cohort.dataset import Dataset
 from ..cohort.episodes import ventilated_at
 from ..risk.entries import Entries
-from ..risk.readiness import Row, Screen
+from ..risk.readiness import SILENT_HOURS, Row, Screen
 from .advice import CONTROL, INDIFFERENT, TREAT, abstains, advise
 from .choices import Choices, Setting
 from .cohort import kept_with, stored_starts, with_outcomes
@@ -23,7 +23,6 @@ from .store import SupportModel
 CLASSES = {TREAT: "NIV", CONTROL: "HFNC", INDIFFERENT: "indifferent"}
 ABSTAINS, UNRELIABLE = "abstains", "no reliable preference"
 _BREATHING = ("respiratory_rate", "spo2", "ph_arterial", "pco2_arterial", "po2_arterial")
-_BREATHING_HOURS = 24
 
 
 def past_patients(dataset: Dataset, choices: Choices) -> pd.DataFrame:
@@ -123,5 +122,5 @@ def past_advice(dataset: Dataset, model: SupportModel) -> pd.DataFrame:
 def _withheld(rows: pd.DataFrame) -> pd.Series:
     outside = {reason: f"Outside the cohort: {text[0].lower()}{text[1:]}" for reason, text in EXCLUSIONS.items()}
     withheld = rows["exclusion_reason"].map(outside).astype("str")
-    silent = ~(rows[list(map(age_of, _BREATHING))] <= _BREATHING_HOURS).any(axis="columns")
-    return withheld.mask(withheld.isna() & silent, "Too little charted: no respiratory rate, SpO2 or gas in 24 h")
+    silent = ~(rows[list(map(age_of, _BREATHING))] <= SILENT_HOURS).any(axis="columns")
+    return withheld.mask(withheld.isna() & silent, f"Too little charted: no rate, SpO2 or gas in {SILENT_HOURS} h")

@@ -62,7 +62,7 @@ def say_outcome(row: Row) -> str:
     if happened:
         hours, event = min(happened)
         return f"{event} after {say_hours(max(hours, 0))}"
-    return "Outcome not known" if pd.isna(row["outcome"]) else f"Alive and not intubated at {_WINDOW_HOURS / 24:g} days"
+    return "Outcome not known" if pd.isna(row["outcome"]) else f"Not intubated in {_WINDOW_HOURS / 24:g} days"
 
 
 def say_reason(reason: Reason) -> str:

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from core.risk.ward import ward
 from core.support.advisor import Present
+from core.support.wording import say_advice
 from core.templates import say_percent
 from tests.support import support_model
 
@@ -23,6 +24,7 @@ def test_from_the_list_to_a_patients_risks_reasons_and_printed_page(page, dashbo
 
     expect(main.locator(".ov-support-arm > b")).to_have_text([say_percent(patient["y1"]), say_percent(patient["y0"])])
     expect(main.locator(".ov-support-trust")).to_contain_text("could erase this difference")
+    expect(main.locator(".ov-audit-model .ov-audit-verdict")).to_have_text(say_advice(patient))
     expect(main.locator(".ov-audit-rules")).to_be_visible()
     expect(main.get_by_text("not a medical device")).to_have_count(1)
     cells = main.locator(".ov-support-reasons td:last-child").all_inner_texts()
