@@ -63,7 +63,7 @@ def _dots(table: Table, series: Mapping[str, str], axis: str) -> go.Figure | Non
                 name=name,
             )
         )
-    labels = [next(iter(row.values())) for row in rows]
+    labels = [str(next(iter(row.values()))).replace(", ", ",<br>") for row in rows]
     return figure(
         traces,
         height=110 + (24 + 10 * len(series)) * len(rows),
