@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 Connection = duckdb.DuckDBPyConnection
-_MEMORY = "1500MB"
+_MEMORY = "2GB"
 _MOST_THREADS = 8  # Each holds buffers of its own.
 
 

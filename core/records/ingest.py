@@ -60,7 +60,7 @@ def ingest(
         create_stays(checks, sources)
         create_respiratory(checks)
         connection.execute(_FOLLOWED)
-        steps = [
+        steps: list[tuple[Callable[[Checks], None], dict[str, str]]] = [
             (create_measurements, _MEASURED),
             (partial(create_administrations, doses=dose_table(doses)), {"doses": DOSES, "drugs": DRUGS}),
             (context.count_context_problems, _OTHERS),

@@ -64,6 +64,12 @@ class _Kind:
     conversion: Conversion
     is_stated: bool
 
+    @property
+    def ranges(self) -> tuple[float, ...]:
+        """The lowest and highest possible values, then the usual ones."""
+        possible = MEASURES[self.name].range
+        return *possible, *USUAL.get(self.name, possible)
+
 
 TRIALS = f"""
 WITH results AS MATERIALIZED (
@@ -84,7 +90,7 @@ GROUP BY ALL
 # The time of the draw tells one sample from another, and which FiO2 it was taken on.
 GASES = f"""
 SELECT DISTINCT stay, time, lab_collect_dttm AS collected, name::VARCHAR AS name, value
-FROM converted_labs SEMI JOIN followed USING (stay)
+FROM converted_labs
 WHERE list_contains([{literals(list(map(spelling, _GASES)))}], lab_category) AND value BETWEEN low AND high
 """
 
@@ -97,9 +103,8 @@ def create_measurements(checks: Checks) -> None:
     types = {"kind": "SMALLINT", "source": "VARCHAR", "written": "VARCHAR", "unit": "VARCHAR", "name": "measure_name"}
     types |= dict.fromkeys(("factor", "zero", "low", "high", "usual_low", "usual_high"), "DOUBLE")
     rows = [
-        (at, kind.table, kind.category, kind.unit, kind.name, *kind.conversion, *limits, *USUAL.get(kind.name, limits))
+        (at, kind.table, kind.category, kind.unit, kind.name, *kind.conversion, *kind.ranges)
         for at, kind in enumerate(kinds)
-        for limits in [MEASURES[kind.name].range]
     ]
     connection.execute(f"CREATE TYPE measure_name AS ENUM ({literals(list(MEASURES))})")
     create_table(connection, "kinds", types, rows)
@@ -108,7 +113,7 @@ def create_measurements(checks: Checks) -> None:
         connection.execute(f"""
             CREATE VIEW converted_{table} AS
             SELECT *, {long.time} AS time, rounded(({long.value} - zero) * factor) AS value
-            FROM {table} JOIN kinds ON source = '{table}' AND written = {long.category}
+            FROM {table} SEMI JOIN followed USING (stay) JOIN kinds ON source = '{table}' AND written = {long.category}
                 AND {f"unit IS NOT DISTINCT FROM {long.unit}" if by_unit else "true"}
             WHERE value IS NOT NULL AND {long.wanted}""")
     converted = " UNION ALL ".join(f"SELECT kind, stay, time, name, value FROM converted_{table}" for table in _TABLES)
@@ -117,8 +122,7 @@ def create_measurements(checks: Checks) -> None:
     _judge(checks, kinds, repeats)
     connection.execute(f"""
         CREATE VIEW measurements AS
-        SELECT stay, time, charted.name, value FROM charted JOIN kinds USING (kind) SEMI JOIN followed USING (stay)
-        WHERE value BETWEEN low AND high
+        SELECT stay, time, charted.name, value FROM charted JOIN kinds USING (kind) WHERE value BETWEEN low AND high
         UNION ALL SELECT stay, time, name::measure_name, value FROM ({VENTILATOR_MEASUREMENTS})""")
 
 

@@ -166,7 +166,7 @@ def _move_to_utc(checks: Checks, draft: Draft, timezone: str) -> None:
 def _report_missing_offsets(checks: Checks, drafts: list[Draft]) -> None:
     """When some tables give offsets and others do not, the others are likely to be in local time."""
     timed = [(draft, name) for draft in drafts if (name := TABLES[draft.table].time) and name in draft.columns]
-    local, zoned = [], []
+    local, zoned = list[tuple[Draft, str]](), list[tuple[Draft, str]]()
     for draft, name in timed:
         with draft.source.reading():
             is_local = f"{name}_is_local" in draft.columns and scalar(
