@@ -86,7 +86,7 @@ def _offer_to_site(site: Site, picks: Picks) -> None:
     reader, latest = site.settings.reader, picks.latest()
     if reader.reader == "rules":
         return
-    cost = "This makes it another reader: all the site's notes are read again, and the risk model needs retraining."
+    cost = "This makes it another reader: all the site's notes are read again, and a new risk model is trained."
     offers = {"Give the saved examples to the site's reader": latest} if latest else {}
     for label, examples in (offers | {"Take the site's reader's examples away": None}).items():
         if examples != reader.examples and st.button(label, help=cost):
