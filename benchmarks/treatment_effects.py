@@ -108,7 +108,6 @@ def ours(task: Task) -> dict[str, float]:
 
 def econml(task: Task, python: Path) -> dict[str, float]:
     x, (_, arm, y) = pd.get_dummies(task.x).to_numpy(float), task.seen
-    x = (x - x[~task.unseen].mean(0)) / np.where(x[~task.unseen].std(0) > 0, x[~task.unseen].std(0), 1)
     with tempfile.TemporaryDirectory() as folder:
         files = Path(folder, "task.npz"), Path(folder, "results.npz")
         np.savez(files[0], x=x[~task.unseen], arm=arm, y=y, unseen=x[task.unseen])

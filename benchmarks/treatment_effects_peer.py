@@ -12,13 +12,16 @@ from econml.dml import CausalForestDML
 from econml.metalearners import TLearner, XLearner
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 
 def learners() -> dict[str, Any]:
     return {
         "causal forest": CausalForestDML(discrete_treatment=True, random_state=0, n_jobs=1),
         "X-learner": XLearner(
-            models=GradientBoostingRegressor(random_state=0), propensity_model=LogisticRegression(max_iter=1000)
+            models=GradientBoostingRegressor(random_state=0),
+            propensity_model=make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
         ),
         "ridge T-learner": TLearner(models=RidgeCV()),
     }

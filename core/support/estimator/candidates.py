@@ -139,7 +139,9 @@ class Proposer:
             for i in np.sort(first)[:TERMS_SCREENED]
         ]
 
-    def _evidence(self, parents: list[Product], weights: Vector, residuals: Vector, spread: float) -> Matrix:
+    def _evidence(
+        self, parents: list[Product], weights: Vector, residuals: Vector, spread: float
+    ) -> NDArray[np.floating]:
         """Log Bayes factors, up to a constant, by role, parent and factor."""
         values = evaluate(self._columns, *pack(parents))
         slopes, curvatures = [], []

@@ -13,6 +13,7 @@ from ...errors import UserError
 
 Matrix = NDArray[np.float32]
 
+MAX_COLUMNS = 5_000
 MAX_LEVELS = 40
 MIN_LEVEL_ROWS = 5
 NUMERIC_TEXT_SHARE = 0.9
@@ -51,6 +52,8 @@ def as_table(covariates: Any) -> pd.DataFrame:
     """A frame whose column names are distinct text."""
     if np.ndim(covariates) != 2:
         raise UserError("The covariates must be a table, with one row a patient and one column a covariate.")
+    if np.shape(covariates)[1] > MAX_COLUMNS:
+        raise UserError(f"The table has more than {MAX_COLUMNS:,} columns: keep those that may matter.")
     table = pd.DataFrame(covariates).infer_objects()
     table.columns = [str(name) for name in table.columns]
     if table.columns.has_duplicates:

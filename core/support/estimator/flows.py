@@ -13,7 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from zuko.transforms import ComposedTransform, MonotonicAffineTransform, MonotonicRQSTransform
+from zuko.transforms import (  # type: ignore[import-untyped]
+    ComposedTransform,
+    MonotonicAffineTransform,
+    MonotonicRQSTransform,
+)
 
 from .descent import RowSets, Schedule, Weights, apply, dense, depth, descend, select
 from .settings import Progress, Settings

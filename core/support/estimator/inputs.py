@@ -81,7 +81,7 @@ class InputRecipe(BaseModel, frozen=True):
         return Inputs(np.column_stack([x, x @ np.array(self.propensity, dtype=np.float32)]), hours)
 
 
-def _propensity_weights(x: Matrix, arm: NDArray[np.bool_]) -> NDArray[np.float64]:
+def _propensity_weights(x: NDArray[np.float64], arm: NDArray[np.bool_]) -> NDArray[np.float64]:
     """Adjusting for this score removes the confounding of many columns that are each too weak to select."""
     from sklearn.linear_model import LogisticRegression
 

@@ -27,14 +27,14 @@ class Batch(NamedTuple):
 class Training(NamedTuple):
     """All rows. `offset` and `held_out` are by network first; `noise` is a continuous outcome's residual variance."""
 
+    binary: bool
+    noise: float
     x: Tensor
     hours: Tensor
     offset: Tensor
     arm: Tensor
     y: Tensor
     held_out: Tensor
-    binary: bool
-    noise: float
 
     def batch(self, rows: Tensor) -> Batch:
         offset = self.offset.gather(1, rows[..., None].expand(-1, -1, 2))

@@ -72,13 +72,19 @@ class _Regression:
         return mean, mean + axes @ (np.sqrt(variances.clip(0)) * rng.normal(size=len(mean)))
 
 
+def _by_arm(rows: NDArray[np.int64], arm: NDArray[np.bool_], limit: int) -> NDArray[np.int64]:
+    """Arm 0's rows and then arm 1's. Beyond the limit, the larger arm gives way first."""
+    arms = rows[~arm[rows]], rows[arm[rows]]
+    each = max(limit // 2, limit - min(map(len, arms)))
+    return np.concatenate([of_arm[:each] for of_arm in arms])
+
+
 class Chain:
     """One run of the sampler. `favour` is a prior count for each term column, beyond what all columns get."""
 
     def __init__(self, inputs: Inputs, observed: Observed, rows: NDArray[np.int64], favour: Vector, seed: int) -> None:
         self._rng = np.random.default_rng(seed)
-        rows = self._rng.permutation(rows)[: min(MAX_ROWS, MAX_CELLS // len(favour))]
-        rows = rows[np.argsort(observed.arm[rows], kind="stable")]
+        rows = _by_arm(self._rng.permutation(rows), observed.arm, min(MAX_ROWS, MAX_CELLS // len(favour)))
         self._columns, self._observed = inputs.take(rows).term_columns(), observed.take(rows)
         self._controls = int((~self._observed.arm).sum())
         self._prior = Prior(self._columns, favour)
@@ -106,7 +112,7 @@ class Chain:
         if not self._observed.binary:
             return np.full(len(self._fitted), 1 / self.noise), self._observed.y - self._fitted
         risk = expit(self._fitted)
-        weights = np.maximum(risk * (1 - risk), 0.01)
+        weights = np.maximum(risk * (1 - risk), min(0.01, self._observed.y.var() / 2 + 1e-4))
         return weights, (self._observed.y - risk) / weights
 
     def _design(self, terms: list[Term]) -> Matrix:

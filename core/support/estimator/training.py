@@ -34,7 +34,7 @@ class Design(NamedTuple):
     balance: float
 
 
-DESIGNS = (Design(True, 1, 1), Design(False, 1, 3), Design(False, 0.3, 1))
+DESIGNS = (Design(True, 1.0, 1.0), Design(False, 1.0, 3.0), Design(False, 0.3, 1.0))
 
 
 @contextmanager
@@ -59,8 +59,6 @@ def choose_device(name: str | None) -> str:
 
 
 class Trainer:
-    """One fit."""
-
     def __init__(
         self,
         inputs: Inputs,
@@ -119,8 +117,9 @@ class Trainer:
             arm_sizes=np.bincount(arm),
         )
         offsets = np.concatenate([roster.offsets(terms, terms.values(chunk)) for chunk in chunks(self._inputs)], 1)
-        data = network.Training(*map(self._tensor, (*self._inputs, offsets, arm, y, held_out[member])), binary, noise)
-        penalties = network.Penalties(*map(self._tensor, (shrinkage * 1.0, balance * 1.0, gates[member])))
+        tensors = map(self._tensor, (*self._inputs, offsets, arm, y, held_out[member]))
+        data = network.Training(binary, noise, *tensors)
+        penalties = network.Penalties(*map(self._tensor, (shrinkage, balance, gates[member])))
         weights = network.train(data, penalties, self._members, self._settings, self._steps, self._generator, progress)
         shares, noise = self._stack(data, weights)
         votes = np.repeat(shares / self._members, self._members)
@@ -135,7 +134,7 @@ class Trainer:
         return Ensemble(binary, terms, roster, select(weights, self._tensor(kept)), {}, {})
 
     def _stack(self, data: network.Training, weights: Weights) -> tuple[Array, float]:
-        """The mixture of designs that best predicts held-out rows (Breiman 1996), and its mean squared error."""
+        """The mixture of designs that best predicts held-out rows, and its mean squared error."""
         rows, real = (
             part[: self._members].repeat(len(DESIGNS), 1) for part in RowSets(data.held_out, self._generator).padded()
         )
@@ -156,7 +155,7 @@ class Trainer:
 
     def _add_flows(self, ensemble: Ensemble, progress: Progress) -> Ensemble:
         roster = ensemble.roster
-        rows = np.sort(self._splits.sample)
+        rows = self._splits.sample
         inputs, (arm, y, binary) = self._inputs.take(rows), self._observed.take(rows)
         parts = [ensemble.stage_zero(chunk, ensemble.terms.values(chunk)) for chunk in chunks(inputs)]
         representation, heads = (torch.cat(part, 1) for part in zip(*parts, strict=True))

@@ -7,7 +7,7 @@ from zuko.transforms import MonotonicAffineTransform
 
 from core.support.estimator import Settings, flows, network
 from core.support.estimator.inputs import INITIAL_DECAY
-from core.support.estimator.search import _Regression
+from core.support.estimator.search import _by_arm, _Regression
 from core.support.estimator.settings import Observed
 from core.support.estimator.splits import split
 
@@ -48,7 +48,7 @@ def test_the_balance_term_brings_the_arms_together():
     arm = torch.arange(400) >= 200
     x[:, 0] += 3 * arm
     held_out = (torch.arange(400) % 5 == 0).expand(2, -1)
-    data = network.Training(x, x[:, :0], torch.zeros(2, 400, 2), arm, x[:, 0] + x[:, 1], held_out, False, 1.0)
+    data = network.Training(False, 1.0, x, x[:, :0], torch.zeros(2, 400, 2), arm, x[:, 0] + x[:, 1], held_out)
     penalties = network.Penalties(torch.zeros(2), torch.tensor([0.0, 30]), torch.ones(2, 5))
     weights = network.train(data, penalties, 1, Settings(), 50, seeded(), lambda _: None)
     without, with_balance = network.imbalance(network.forward(weights, data.batch(torch.arange(400).expand(2, -1)))[0])
@@ -107,6 +107,11 @@ def test_bayes_factors_are_ratios_of_marginal_likelihoods():
         regression.flip(term)
     expected = [marginal([0, 2, term]) - marginal([0, 2]) for term in (1, 3)]
     np.testing.assert_allclose(regression.log_bayes_factors()[[1, 3]], expected)
+
+
+def test_a_large_table_keeps_all_of_a_small_arm():
+    arm = np.arange(1000) % 100 == 0
+    assert arm[_by_arm(np.arange(1000), arm, limit=50)].tolist() == [False] * 40 + [True] * 10
 
 
 def test_members_hold_out_whole_groups_and_between_them_every_row_once():

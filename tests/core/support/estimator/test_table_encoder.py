@@ -64,6 +64,7 @@ def test_a_wild_value_leaves_the_others_their_spread(rows):
         (lambda table: table.drop(columns="unit"), "lacks 1 of the model's columns, such as 'unit'"),
         (lambda table: table.assign(rate="fast"), "'rate' held numbers in training but has text in 40 rows"),
         (lambda table: table.rename(columns={"empty": "rate"}), "Two columns are named 'rate'"),
+        (lambda table: np.zeros((1, 5001)), "more than 5,000 columns"),
         (lambda table: table["rate"], "must be a table"),
     ],
 )
