@@ -25,7 +25,7 @@ from .propensity import Propensity, fit_propensity
 if TYPE_CHECKING:
     from .estimator import RepFlowCFR
 
-FORMAT = 2
+FORMAT = 3
 """Goes up when an earlier model could no longer be loaded, or would be fed other covariates."""
 FINAL = -1
 """In place of a fold: the model that was trained on everyone."""
