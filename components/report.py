@@ -11,7 +11,7 @@ from core.commands.report import report_job, start_report, stored_report
 from core.report.document import HTML, PREDICTIONS, TABLES
 from core.risk.evaluation.store import Evaluation
 
-from .access import checked
+from .access import checked, current_user
 from .downloads import download
 from .html import draw, notice
 from .shell import Page, show_progress
@@ -43,8 +43,9 @@ def report_button(page: Page, criteria: Criteria) -> None:
 def _downloads(folder: Path) -> None:
     download("Report (HTML)", (folder / HTML).read_bytes, HTML, needs="research")
     download("Tables (zip)", lambda: _zipped_tables(folder), f"{TABLES}.zip", needs="research")
-    with st.popover("Predictions", type="tertiary"):
-        draw("report_predictions", path=folder / PREDICTIONS)
+    if current_user().may("administer"):
+        with st.popover("Predictions", type="tertiary"):
+            draw("report_predictions", path=folder / PREDICTIONS)
 
 
 def _zipped_tables(folder: Path) -> bytes:

@@ -11,7 +11,7 @@ import streamlit as st
 
 from core.commands.serve import SITE_VARIABLE
 from core.errors import UserError
-from core.freshness import freshness
+from core.freshness import Freshness, freshness
 from core.jobs import Job
 from core.resources import ASSETS
 from core.risk.bedside import Bedside
@@ -74,6 +74,9 @@ def open_site(title: str, lead: str = "") -> tuple[Site, Bedside | None]:
         if age and age.warning and title in (*MENU["Bedside"], "Data"):
             notice(age.warning, "warning", "These data may not be current.")
         _keep_current(site, published.goal if published else None)
+    if bedside and title in MENU["Bedside"]:
+        with st.sidebar:
+            _follow_the_clock(site, bedside, (published, age))
     return site, bedside
 
 
@@ -132,6 +135,13 @@ def show_progress(job: Job) -> None:
         if (left := status.seconds_left) is not None:
             text += f", about {f'{left:.0f} s' if left < 90 else say_hours(left / 3600)} left"
     draw("progress", text=text, done=status.done, total=status.total)
+
+
+@fragment(run_every=60)
+def _follow_the_clock(site: Site, bedside: Bedside, shown: tuple[Published | None, Freshness | None]) -> None:
+    """A screen left open on the ward would otherwise keep yesterday's patients, and call them fresh."""
+    if (site.published(), freshness(bedside.dataset, site.settings.stale_hours)) != shown:
+        st.rerun()
 
 
 def _current_site() -> Site:

@@ -21,7 +21,7 @@ with events:
         stay = st.text_input("Hospitalization id", placeholder="Any patient", width=180)
         day = st.date_input("Since (UTC)", None, format="YYYY-MM-DD", width=150)
         lists = st.toggle("Include patients seen in a list")
-        since = day and datetime.combine(day, time())
+        since = datetime.combine(day, time()) if day else None
         download(
             "CSV",
             lambda: csv_text(log.read(user=user, stay=stay, since=since, lists=lists)),

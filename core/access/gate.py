@@ -35,7 +35,7 @@ class Gate:
     def of(cls, workspace: Workspace) -> Self:
         path = workspace.root / FILE_NAME
         policy = _read(path)
-        return cls(path, policy and policy.sign_in)
+        return cls(path, policy.sign_in if policy else None)
 
     def policy(self) -> Policy | None:
         return _read(self.path)
