@@ -77,8 +77,7 @@ def advised(rows: pd.DataFrame, model: SupportModel) -> pd.DataFrame:
     """
     withheld, card = rows["withheld"], model.card
     if card.gate and len(rows):
-        trained_on = rows["hospitalization_id"].isin(model.out_of_fold["hospitalization_id"])
-        below = ~card.gate.admits(rows, card.choices.setting) & ~trained_on & withheld.isna()
+        below = ~card.gate.admits(rows, card.choices.setting) & withheld.isna()
         withheld = withheld.mask(below, "Outside the cohort: too unlikely to be intubated")
     table = model.predict(rows[withheld.isna()])
     advice = pd.Series(advise(table["effect"], table["propensity"]), table.index).map(CLASSES).astype("str")

@@ -44,13 +44,18 @@ class Flow(BaseModel):
 
 
 class Gate(BaseModel):
-    """Lets in a patient whose predicted risk of intubation reaches the threshold."""
+    """Lets in a patient whose predicted risk of intubation reaches the threshold.
+
+    The stays that it learnt from keep the answer that they were `given` out of fold.
+    """
 
     model: Blend
     threshold: float
+    given: dict[str, bool]
 
     def admits(self, rows: pd.DataFrame, setting: Setting) -> np.ndarray:
-        return self.model.predict(rows[list(covariates_in(setting))]) >= self.threshold
+        passes = self.model.predict(rows[list(covariates_in(setting))]) >= self.threshold
+        return np.array([self.given.get(*pair) for pair in zip(rows["hospitalization_id"], passes, strict=True)], bool)
 
 
 @dataclass(frozen=True)
@@ -111,13 +116,10 @@ def support_cohort(dataset: Dataset, choices: Choices, gate: Gate | None = None)
     """A gate is fitted to this cohort if the choices ask for one, unless a trained model's `gate` is given."""
     starts = with_outcomes(stored_starts(dataset, choices.setting), choices)
     eligible = starts[starts["exclusion_reason"].isna()]
-    if gate is not None:
-        admitted = gate.admits(eligible, choices.setting)
-    elif choices.risk_share < 1 and not shortfall(_study(eligible, choices.setting)):
-        gate, admitted = _fit_gate(eligible, choices)
-    else:
-        return SupportCohort(choices, starts, None)
-    starts.loc[eligible.index[~admitted], "exclusion_reason"] = BELOW_GATE
+    if gate is None and choices.risk_share < 1 and not shortfall(_study(eligible, choices.setting)):
+        gate = _fit_gate(eligible, choices)
+    if gate:
+        starts.loc[eligible.index[~gate.admits(eligible, choices.setting)], "exclusion_reason"] = BELOW_GATE
     return SupportCohort(choices, starts, gate)
 
 
@@ -179,7 +181,7 @@ def _study(rows: pd.DataFrame, setting: Setting) -> Study:
     )
 
 
-def _fit_gate(rows: pd.DataFrame, choices: Choices) -> tuple[Gate, np.ndarray]:
+def _fit_gate(rows: pd.DataFrame, choices: Choices) -> Gate:
     """Each patient is let in or not by a model that never saw them, so their own outcome has no say."""
     table, imv = rows[list(covariates_in(choices.setting))].astype(float), rows["imv"].to_numpy()
     groups, known = pd.factorize(rows["patient_id"])[0], ~np.isnan(imv)
@@ -191,4 +193,5 @@ def _fit_gate(rows: pd.DataFrame, choices: Choices) -> tuple[Gate, np.ndarray]:
     for fold in range(_GATE_FOLDS):
         risk[folds == fold] = fit(known & (folds != fold)).predict(table[folds == fold])
     threshold = float(np.quantile(risk, 1 - choices.risk_share))
-    return Gate(model=fit(known), threshold=threshold), risk >= threshold
+    given = dict(zip(rows["hospitalization_id"], (risk >= threshold).tolist(), strict=True))
+    return Gate(model=fit(known), threshold=threshold, given=given)

@@ -40,10 +40,13 @@ def test_the_cohort_is_the_simulations(site):
 
 
 def test_the_gate_keeps_those_likelier_to_be_intubated(site):
-    starts = support_cohort(site.dataset(), Choices(risk_share=0.5)).starts
+    cohort = support_cohort(site.dataset(), Choices(risk_share=0.5))
+    starts = cohort.starts
     kept, left = starts[starts["exclusion_reason"].isna()], starts[starts["exclusion_reason"] == "below_gate"]
     assert len(kept) == pytest.approx(len(left), abs=1)
     assert kept["imv"].mean() > left["imv"].mean() + 0.05
+    assert not cohort.gate.admits(left, "first").any()
+    assert cohort.gate.admits(kept.assign(hospitalization_id="new"), "first").mean() > 0.7
 
 
 def test_a_patient_who_was_trained_on_gets_the_out_of_fold_estimate(model, past):
