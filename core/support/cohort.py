@@ -55,7 +55,7 @@ class Gate(BaseModel):
 
     def admits(self, rows: pd.DataFrame, setting: Setting) -> np.ndarray:
         passes = self.model.predict(rows[list(covariates_in(setting))]) >= self.threshold
-        return np.array([self.given.get(*pair) for pair in zip(rows["hospitalization_id"], passes, strict=True)], bool)
+        return np.array([self.given.get(*pair) for pair in zip(_keys(rows), passes, strict=True)], bool)
 
 
 @dataclass(frozen=True)
@@ -193,5 +193,10 @@ def _fit_gate(rows: pd.DataFrame, choices: Choices) -> Gate:
     for fold in range(_GATE_FOLDS):
         risk[folds == fold] = fit(known & (folds != fold)).predict(table[folds == fold])
     threshold = float(np.quantile(risk, 1 - choices.risk_share))
-    given = dict(zip(rows["hospitalization_id"], (risk >= threshold).tolist(), strict=True))
+    given = dict(zip(_keys(rows), (risk >= threshold).tolist(), strict=True))
     return Gate(model=fit(known), threshold=threshold, given=given)
+
+
+def _keys(rows: pd.DataFrame) -> list[str]:
+    """Another hospital may use the same ids, but hardly at the same times."""
+    return [f"{name} {time}" for name, time in zip(rows["hospitalization_id"], rows["time"], strict=True)]
