@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .audit_cohort import audit_job, cohort_audit
+from .audit_patient import audit_store
 from .evaluate import complete, evaluation_arguments
 from .options import FOLDER, build_option, chosen_criteria, chosen_site, criteria_options, site_options
 from .progress import show_progress
@@ -81,8 +82,15 @@ def report_job(site: "Site", out: Path) -> "Job":
 
 
 def stored_report(site: "Site", evaluation: "Evaluation") -> Path:
-    """Where the dashboard's report is. It says how many criteria were tried, so one more calls for a new one."""
-    return evaluation.folder / f"report-{site.saved_criteria.tested()}"
+    """Where the dashboard's report is. One more set of criteria tried, review or validation calls for a new one."""
+    from ..support.choices import Choices
+    from ..support.store import stored_model
+    from ..support.validation import stored_validations
+    from ..workspace import digest
+
+    model = stored_model(site.folder, evaluation.dataset, Choices())
+    exports = [one.fingerprint for one in stored_validations(model)] if model else []
+    return evaluation.folder / f"report-{digest(site.saved_criteria.tested(), audit_store(site).revision(), exports)}"
 
 
 def start_report(site: "Site", evaluation: "Evaluation") -> None:

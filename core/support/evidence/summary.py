@@ -16,6 +16,7 @@ from .study import Study
 # Each fold is training data for the others, which can double the variance of a cross-fitted mean when there is nothing
 # to find. A claim needs this many standard errors, 1.645 times the root of 2, to be false in under 5% even then.
 CLAIM_ERRORS = 2.33
+_Z_OF_TWO = 2.24  # leaves 1.25% in a tail
 MIN_RANKED = 60
 MIN_CELL = 5
 STAGES = ("stage0", "stage1", "model")
@@ -79,9 +80,10 @@ class _HeldOut:
 
     def policy(self) -> Policy:
         # The gain over the better arm is the lesser of the two gains. Taking the lesser of each limit needs no guess at
-        # which arm that is: the lower limit is above 0 only if both are.
+        # which arm that is: the lower limit is above 0 only if both are. Either upper limit can miss, so each is wider.
         gains = [self.mean(self.study.harm * (single - self.followed)) for single in self.always.values()]
-        value, low, high = np.min([(gain.value, gain.low, gain.high) for gain in gains], axis=0).tolist()
+        limits = [(gain.value, gain.low, gain.value + _Z_OF_TWO * standard_error(gain)) for gain in gains]
+        value, low, high = np.min(limits, axis=0).tolist()
         return Policy(
             model=self.mean(self.followed),
             usual=self.mean(self.study.outcome),
