@@ -36,7 +36,7 @@ def assessed(tmp_path_factory):
 def test_no_prediction_depends_on_the_outcomes_of_its_own_fold(assessed):
     frame = assessed[0]
     held = frame["fold"] == 0
-    again = cross_fit(study(frame["outcome"].mask(held, 100)), settings=TINY)
+    again = cross_fit(study(frame["outcome"].mask(held, 100 - frame["outcome"])), settings=TINY)
     pd.testing.assert_frame_equal(
         again[held].drop(columns=["outcome", "advice"]), frame[held].drop(columns=["outcome", "advice"])
     )
