@@ -1,39 +1,64 @@
 """A table of text, from `read_text_table`, as numbers, yes or no, and categories."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache
 from typing import NoReturn
 
 import pandas as pd
 
 from ..errors import UserError
 from .examples import example
-from .numerals import BLANKS, FLAGS, Numeral, ambiguous, decimal_mark, marks_shown, numeral
+from .numerals import BLANKS, FLAGS, Mark, ambiguous, decimal_mark, marks_shown, numeral
 from .source import column_name
+
+_PLAIN = r"-?(\d{1,30}([.,]\d*)?|[.,]\d+)([eE][-+]?\d\d?)?"
+_MAY_BE_GROUPED = r"-?[1-9]\d{0,2}[.,]\d{3}"
+_ROWS_FOR_MARKS = 1_000
+
+
+class _Numbers:
+    """A column's numbers. Those that are `plain` are cast at once, and each of the `others` is read by itself."""
+
+    def __init__(self, cells: pd.Series) -> None:
+        self.cells = _filled(cells)
+        is_plain = self.cells.str.fullmatch(_PLAIN) & ~self.cells.str.fullmatch(_MAY_BE_GROUPED)
+        self.plain = self.cells.where(is_plain)
+        found = {text: numeral(text) for text in self.cells[~is_plain].dropna().unique().tolist()}
+        self.others = {text: number for text, number in found.items() if number and number.unit in ("", "%")}
+        self.unread = self.cells.notna() & ~is_plain & ~self.cells.isin(list(self.others))
+
+    @property
+    def marks(self) -> set[Mark]:
+        marks: tuple[Mark, ...] = (".", ",")
+        in_plain = {mark for mark in marks if self.plain.str.contains(mark, regex=False).any()}
+        return in_plain | marks_shown(self.others.values())
+
+    @property
+    def are_meant(self) -> bool:
+        """Grades such as 0, 1, 2 and "3+" are categories. A stray word among many different numbers is a mistake."""
+        if not self.unread.any():
+            return True
+        return self.plain.nunique() + len(self.others) > 10 and self.unread.sum() < self.cells.count() / 2
 
 
 def typed_table(table: pd.DataFrame, as_text: Collection[str] = ()) -> pd.DataFrame:
     """Each column as floats, nullable booleans or text. One that is mostly numbers must be wholly so."""
-    return pd.DataFrame(
-        {name: _categories(table[name]) if name in as_text else _typed(table, name) for name in table}, table.index
-    )
+    in_file = cache(lambda: _marks_in(table))
+
+    def typed(name: str) -> pd.Series:
+        if name in as_text:
+            return _categories(table[name])
+        if (found := _Numbers(table[name])).are_meant:
+            return _values(table, name, found, in_file)
+        is_flag = found.cells.dropna().str.lower().isin([*FLAGS, "0", "1"]).all()
+        return flags(table, name) if is_flag else _categories(table[name])
+
+    return pd.DataFrame({name: typed(name) for name in table.columns}, table.index)
 
 
 def numbers(table: pd.DataFrame, name: str) -> pd.Series:
     """NaN where missing. `<0.01` is 0.01 and `40%` is 40."""
-    cells = _filled(table[name])
-    found = _numerals(cells)
-    if len(found) < cells.nunique():
-        _refuse(table, name, cells.notna() & ~cells.isin(found), "{} is not a number: correct it, or leave it empty")
-    if len({number.unit for number in found.values()}) > 1:
-        _refuse(table, name, cells.str.endswith("%"), "{} has a % sign and others do not: write them all one way")
-    unclear = [text for text, number in found.items() if number.is_ambiguous]
-    in_column = marks_shown(found.values())
-    others = (_numerals(_filled(table[other].head(1000))).values() for other in table if unclear and not in_column)
-    in_file = set().union(*map(marks_shown, others))
-    marks = {text: decimal_mark(text, in_column, in_file, table.attrs.get("separator")) for text in unclear}
-    if undecided := [text for text, mark in marks.items() if mark is None]:
-        _refuse(table, name, cells.isin(undecided), ambiguous("{}"))
-    return cells.map({text: number.value(marks.get(text) or ".") for text, number in found.items()}).astype(float)
+    return _values(table, name, _Numbers(table[name]), lambda: _marks_in(table))
 
 
 def flags(table: pd.DataFrame, name: str) -> pd.Series:
@@ -58,17 +83,24 @@ def tidy_ids(ids: pd.Series) -> pd.Series:
     return ids.str.strip().str.replace(r"""^(?:(\d+)[.,]0+|="(.*)"|'(\d+))$""", r"\1\2\3", regex=True)
 
 
-def _typed(table: pd.DataFrame, name: str) -> pd.Series:
-    cells = _filled(table[name])
-    if cells.count() and cells.dropna().str.lower().isin(FLAGS).all():
-        return flags(table, name)
-    return numbers(table, name) if _is_numeric(cells) else _categories(table[name])
+def _values(table: pd.DataFrame, name: str, found: _Numbers, marks_in_file: Callable[[], set[Mark]]) -> pd.Series:
+    cells, others = found.cells, found.others
+    if found.unread.any():
+        _refuse(table, name, found.unread, "{} is not a number: correct it, or leave it empty")
+    if 0 < (marked := cells.str.endswith("%")).sum() < cells.count():
+        _refuse(table, name, marked, "{} has a % sign and others do not: write them all one way")
+    unclear, in_column = [text for text, number in others.items() if number.is_ambiguous], found.marks
+    in_file = marks_in_file() if unclear and not in_column else set()
+    marks = {text: decimal_mark(text, in_column, in_file, table.attrs.get("separator")) for text in unclear}
+    if undecided := [text for text, mark in marks.items() if mark is None]:
+        _refuse(table, name, cells.isin(undecided), ambiguous("{}"))
+    values = found.plain.str.replace(",", ".").astype("float64[pyarrow]").astype(float)
+    read = {text: number.value(marks.get(text) or ".") for text, number in others.items()}
+    return values.fillna(cells.map(read).astype(float)) if read else values
 
 
-def _is_numeric(cells: pd.Series) -> bool:
-    """Grades such as 0, 1, 2 and "3+" are categories. A stray word among many different numbers is a mistake."""
-    found = _numerals(cells)
-    return len(found) == cells.nunique() or (len(found) > 10 and cells.isin(found).sum() > cells.count() / 2)
+def _marks_in(table: pd.DataFrame) -> set[Mark]:
+    return {mark for name in table.columns for mark in _Numbers(table[name].head(_ROWS_FOR_MARKS)).marks}
 
 
 def _filled(cells: pd.Series) -> pd.Series:
@@ -76,11 +108,6 @@ def _filled(cells: pd.Series) -> pd.Series:
         cells = cells.str.normalize("NFKC")
     cells = cells.str.strip()
     return cells.mask(cells.str.lower().isin(BLANKS))
-
-
-def _numerals(cells: pd.Series) -> dict[str, Numeral]:
-    found = {text: numeral(text) for text in cells.dropna().unique().tolist()}
-    return {text: number for text, number in found.items() if number and number.unit in ("", "%")}
 
 
 def _categories(cells: pd.Series) -> pd.Series:
