@@ -1,9 +1,9 @@
 """Times that are not written the ISO way: 3/1/2023 7:00 PM, 01.03.2023, 01MAR2023:19:00:00, Excel's 44986.79."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -29,10 +29,10 @@ _SERIAL_DAYS = (2_300, 131_000)  # From 1906 to 2258, so that a bare year is non
 _EXCEL_DAY_ZERO = datetime(1899, 12, 30)
 
 
-def iso_time(text: str, order: DateOrder | None, zones: Mapping[str, str], is_past: bool = False) -> str | None:
-    """`zones` comes from `zone_offsets`. The result has an offset only if the text has."""
+def iso_time(text: str, order: DateOrder | None, timezone: str, is_past: bool = False) -> str | None:
+    """The result has an offset only if the text has one, or names a zone."""
     date, clock = split_time(text)
-    parts = iso_date(date, order, is_past), iso_clock(clock, zones)
+    parts = iso_date(date, order, is_past), iso_clock(clock, timezone)
     return None if None in parts else "{} {}".format(*parts)
 
 
@@ -86,15 +86,17 @@ def iso_date(date: str, order: DateOrder | None, is_past: bool = False) -> str |
     return None if readings or reading.hour or reading.minute else reading.date().isoformat()
 
 
-def zone_offsets(timezone: str) -> dict[str, str]:
+@cache
+def _zone_offsets(timezone: str) -> dict[str, str]:
     """The offset that each name stands for at a site. CST and BST each name several zones, so only its own count."""
     seasons = (datetime(2024, month, 1, tzinfo=ZoneInfo(timezone)) for month in (1, 7))
     own = {f"{time:%Z}".lower(): f"{time:%z}" for time in seasons}
     return {timezone.lower(): ""} | own | dict.fromkeys(("z", "utc", "gmt", "etc/utc"), "+00")
 
 
-def iso_clock(clock: str, zones: Mapping[str, str]) -> str | None:
-    match = _CLOCK.fullmatch(clock.strip() or "0:00")
+@lru_cache(maxsize=2**17)
+def iso_clock(clock: str, timezone: str) -> str | None:
+    match, zones = _CLOCK.fullmatch(clock.strip() or "0:00"), _zone_offsets(timezone)
     if match is None or (match["zone"] and match["zone"].lower() not in zones):
         return None
     hour = int(match["hour"])

@@ -1,5 +1,6 @@
 """Ids, times and numbers that the usual casts left unread. Values repeat, so each distinct one is read once."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -58,13 +59,14 @@ def read_times(
     unread = [(draft, name, texts) for draft, name in columns if len(texts := _unread(connection, draft, name))]
     days = [{dates.split_time(text)[0] for text in _each(texts)} for _, _, texts in unread]
     shown = list(map(dates.orders_shown, days))
-    zones = dates.zone_offsets(timezone)
     for (draft, name, texts), its_days, its_orders in zip(unread, days, shown, strict=True):
         orders = its_orders or ({given} if given else set().union(*shown))
         if len(orders) != 1 and (unclear := min(filter(dates.needs_order, its_days), default=None)):
             raise _unclear_order(draft, name, unclear, is_mixed=len(its_orders) > 1)
         order = next(iter(orders), None)
-        iso = pa.array((dates.iso_time(text, order, zones, name == "birth_date") for text in _each(texts)), pa.string())
+        iso = pa.array(
+            (dates.iso_time(text, order, timezone, name == "birth_date") for text in _each(texts)), pa.string()
+        )
         lookup = f"times_{draft.table}_{name}"
         connection.register("read", pa.table({"written": texts, "iso": iso}))
         connection.execute(
@@ -80,7 +82,7 @@ def read_numbers(checks: Checks, draft: Draft, names: list[str]) -> None:
         name: {text: number for text in _each(_unread(connection, draft, name)) if (number := numeral(text))}
         for name in names
     }
-    if all(number.is_ambiguous and "." in text for column in found.values() for text, number in column.items()):
+    if all(re.fullmatch(r"-?\d+\.\d+", text) for column in found.values() for text in column):
         for name in names:  # Nothing suggests that the points are other than decimal.
             draft.columns[f"{name}_unread"] = f"CASE WHEN {name} IS NULL THEN {name}_unread END"
         return

@@ -76,7 +76,8 @@ def _load(checks: Checks, table: str, source: Source, scratch: Path) -> Draft:
 
 def _is_data(table: str, source: Source) -> str:
     """Footers go, and so do the titles and headers of files that were joined end to end."""
-    key, others = source.columns[TABLES[table].key], [column.sql for column in source.columns.values()][1:]
+    key = source.columns[TABLES[table].key]
+    others = [column.sql for column in source.columns.values() if column.sql != "c0"]
     titles = {cell for row in source.texts[0].titles for cell in row[:1]}
     is_title = f"list_contains([{', '.join(map(literal, titles))}]::VARCHAR[], c0)"
     is_alone = f"trim(concat({', '.join(others) or 'NULL'}), '- ') = ''"
@@ -139,7 +140,8 @@ def _present(draft: Draft, kind: Kind) -> list[str]:
 def _move_to_utc(checks: Checks, draft: Draft, timezone: str) -> None:
     """Times without an offset are in the connection's zone, where a clock change makes some of them unclear."""
     for name in _present(draft, "time"):
-        if not (is_local := draft.columns.get(f"{name}_is_local")):
+        is_local = draft.columns.get(f"{name}_is_local")
+        if not is_local or draft.source.columns[name].unit.upper() in ("UTC", "GMT"):
             continue
         value = draft.columns[name]
         hours = f"""

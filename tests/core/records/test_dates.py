@@ -1,6 +1,6 @@
 import pytest
 
-from core.records.dates import iso_clock, iso_date, iso_time, needs_order, orders_shown, zone_offsets
+from core.records.dates import iso_clock, iso_date, iso_time, needs_order, orders_shown
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_dates(written, order, iso):
     ],
 )
 def test_clocks(written, iso):
-    assert iso_clock(written, zone_offsets("UTC")) == iso
+    assert iso_clock(written, "UTC") == iso
 
 
 def test_the_order_is_proved_or_asked_for():
@@ -70,7 +70,7 @@ def test_the_order_is_proved_or_asked_for():
     ],
 )
 def test_whole_times_at_a_site_in_chicago(written, iso):
-    assert iso_time(written, "day-first", zone_offsets("America/Chicago")) == iso
+    assert iso_time(written, "day-first", "America/Chicago") == iso
 
 
 def test_nobody_is_born_in_the_future():

@@ -11,7 +11,7 @@ import pytest
 from core.errors import UserError
 from core.records.export import find_export
 from core.resources import ROOT
-from tests.exports import HandExport, build, problems, rows
+from tests.exports import HandExport, at, build, problems, rows
 
 CHICAGO = "America/Chicago"
 
@@ -232,9 +232,10 @@ def test_an_export_through_a_spreadsheet_in_windows_1252(clean, tmp_path):
     tables["labs"] = tables["labs"].assign(hospitalization_id="101.0", lab_value_numeric="> 20,5")
     tables["adt"] = tables["adt"].assign(hospitalization_id='="101"', in_dttm="10 Mar 2023 6 PM CST")
     tables["code_status"] = tables["code_status"].assign(patient_id="1e+00")
+    infusions = tables["medication_admin_continuous"].rename(columns={"admin_dttm": "admin_dttm (UTC)"})
     support = tables["respiratory_support"].rename(columns={"hospitalization_id": "HospitalizationID"})
     tables["respiratory_support"] = support.assign(**{"Tidal volume obs (L)": support.pop("tidal_volume_obs") / 1000})
-    tables["medication_admin_continuous"] = tables["medication_admin_continuous"].assign(med_dose="50 mcg")
+    tables["medication_admin_continuous"] = infusions.assign(med_dose="50 mcg", **{"admin_dttm (UTC)": at(260)})
     tables["notes"] = pd.concat([tables["notes"], tables["notes"].assign(text="NULL")])
     folder = save(tmp_path / "Hôpital", tables, sep=";", decimal=",", encoding="cp1252", na_rep="NA")
     for path in folder.iterdir():
