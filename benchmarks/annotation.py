@@ -33,7 +33,7 @@ from core.site import Site
 from core.workspace import Workspace
 
 _NOTES = 30
-_SECONDS_A_NOTE = 3
+_SECONDS_A_NOTE = 2
 _LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 # From Enter to the frame in which each watched element shows other text.
 _STOPWATCH = """
