@@ -2,6 +2,7 @@
 
 import pytest
 
+from core.commands.site import warn_about
 from core.records.units import conversion
 from tests.exports import HandExport, build, rows
 
@@ -23,9 +24,11 @@ def dataset(tmp_path_factory):
     return build(export.write(tmp_path_factory.mktemp("units") / "export"), timezone="America/Chicago")
 
 
-@pytest.fixture(scope="module")
-def warnings(dataset):
-    return "\n".join(str(problem) for problem in dataset.manifest.inventory.problems if problem.severity == "warning")
+@pytest.fixture
+def warnings(dataset, capsys):
+    """What every command that reads the export prints."""
+    warn_about(dataset)
+    return capsys.readouterr().err
 
 
 def test_stated_units_are_converted(dataset):
