@@ -6,21 +6,15 @@ Label Studio, installed in an environment of its own, is given the same notes an
 
 import argparse
 import json
-import os
 import secrets
-import shutil
-import socket
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, Page
 
+from benchmarks.process import OFFVENT
+from benchmarks.server import chromium, serving
 from core.notes.annotation.exports import export_text
 from core.notes.annotation.guide import guide, with_implied
 from core.notes.annotation.label_studio import labelling_config
@@ -28,13 +22,14 @@ from core.notes.annotation.projects import UNLABELLED, Origin, Project, Projects
 from core.notes.labelled import LabelledNote, read_labelled_file, text_key
 from core.notes.library import EXAMPLE
 from core.notes.schema import Labels
-from core.resources import ROOT
 from core.site import Site
 from core.workspace import Workspace
 
+Waits = dict[str, list[float]]
+"""Seconds from Enter, by who labelled and what then showed."""
+
 _NOTES = 30
 _SECONDS_A_NOTE = 2
-_LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 # From Enter to the frame in which each watched element shows other text.
 _STOPWATCH = """
 window.timings = {};
@@ -58,25 +53,6 @@ def keys_for(labels: Labels) -> str:
     return "".join(guide()["findings"][name][value][0] for name, value in needed.items())
 
 
-@contextmanager
-def _serving(command: list[str], **variables: str) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(
-        [*command, f"--port={port}"], cwd=ROOT, env=os.environ | variables, stdout=quiet, stderr=quiet
-    ) as server:
-        try:
-            while server.poll() is None:
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.1)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.kill()
-
-
 def _tab(browser: Browser, address: str) -> Page:
     page = browser.new_page(viewport={"width": 1440, "height": 900})
     page.set_default_timeout(120_000)
@@ -85,7 +61,7 @@ def _tab(browser: Browser, address: str) -> Page:
     return page
 
 
-def _label(title: str, pages: list[Page], labels: dict[str, Labels], submit: str, watched: dict[str, str]) -> None:
+def _label(title: str, pages: list[Page], labels: dict[str, Labels], submit: str, watched: dict[str, str]) -> Waits:
     """The first of `watched` is the note's text."""
     text = next(iter(watched))
     for done in range(1, _NOTES + 1):
@@ -95,15 +71,18 @@ def _label(title: str, pages: list[Page], labels: dict[str, Labels], submit: str
             page.keyboard.press(submit)
             page.wait_for_function("([text, done]) => timings[text]?.length == done", arg=[text, done], polling=100)
             page.wait_for_timeout(1000 * _SECONDS_A_NOTE / len(pages))
-    for selector, event in watched.items():
-        median, slow = np.percentile([ms for page in pages for ms in page.evaluate("timings")[selector]], [50, 95])
-        print(f"{title}, {event}: median {median:.0f} ms, 95th percentile {slow:.0f} ms")
+    waits = {
+        f"{title}, {event}": [ms / 1000 for page in pages for ms in page.evaluate("timings")[selector]]
+        for selector, event in watched.items()
+    }
     for page in pages:
         page.close()
+    return waits
 
 
-def _offvent(browser: Browser, workspace: str, project: Project, labels: dict[str, Labels]) -> None:
-    with _serving([sys.executable, "-m", "core.cli", "serve", f"--workspace={workspace}"]) as address:
+def _offvent(browser: Browser, workspace: str, project: Project, labels: dict[str, Labels]) -> Waits:
+    waits: Waits = {}
+    with serving(*OFFVENT, "serve", f"--workspace={workspace}") as address:
         for people in (1, 5):
             pages = [_tab(browser, f"{address}/annotate") for _ in range(people)]
             for number, page in enumerate(pages, 1):
@@ -111,17 +90,19 @@ def _offvent(browser: Browser, workspace: str, project: Project, labels: dict[st
                 page.keyboard.press("Enter")
                 page.locator(".an-text").wait_for()
             watched = {".an-text": "next note", ".an-count": "save confirmed"}
-            _label(f"offvent, {people} at once", pages, labels, "Enter", watched)
+            waits |= _label(f"offvent, {people} at once", pages, labels, "Enter", watched)
     history = project.history()
     right = sum(save.labels == labels[note.key] for note in project.notes for save in history[note.id])
-    print(f"Stored as typed: {right} of {6 * _NOTES}")
+    if right != 6 * _NOTES:
+        raise SystemExit(f"Only {right} of {6 * _NOTES} notes were stored as typed.")
+    return waits
 
 
-def _label_studio(browser: Browser, program: str, folder: str, tasks: str, labels: dict[str, Labels]) -> None:
+def _label_studio(browser: Browser, program: str, folder: str, tasks: str, labels: dict[str, Labels]) -> Waits:
     user, password = "benchmark@example.org", secrets.token_hex(8)
     command = [program, "start", "--no-browser", "--internal-host=127.0.0.1", f"--data-dir={folder}"]
     offline = {"COLLECT_ANALYTICS": "0", "LATEST_VERSION_CHECK": "0", "SENTRY_DSN": "", "FRONTEND_SENTRY_DSN": ""}
-    with _serving([*command, f"--username={user}", f"--password={password}"], XDG_CONFIG_HOME=folder, **offline) as url:
+    with serving(*command, f"--username={user}", f"--password={password}", XDG_CONFIG_HOME=folder, **offline) as url:
         page = _tab(browser, f"{url}/user/login/")
         page.fill("[name=email]", user)
         page.fill("[name=password]", password)
@@ -130,26 +111,33 @@ def _label_studio(browser: Browser, program: str, folder: str, tasks: str, label
         made = page.request.post(f"{url}/api/projects", data={"title": "Benchmark", "label_config": labelling_config()})
         page.request.post(f"{url}/api/projects/{made.json()['id']}/import", data=json.loads(tasks))
         page.goto(f"{url}/projects/{made.json()['id']}/data?labeling=1")
-        _label("Label Studio, 1 at once", [page], labels, "Control+Enter", {".lsf-htx-richtext": "next note"})
+        return _label("Label Studio, 1 at once", [page], labels, "Control+Enter", {".lsf-htx-richtext": "next note"})
+
+
+def keystrokes() -> list[int]:
+    """For each note, with Enter."""
+    return [len(keys_for(note.labels)) + 1 for note in read_labelled_file(EXAMPLE)]
+
+
+def timings(peer: Path | None) -> Waits:
+    notes = read_labelled_file(EXAMPLE)
+    labels = {note.key: note.labels for note in notes}
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        blank = [LabelledNote(note.id, note.text, UNLABELLED, "development") for note in notes]
+        origin = Origin(name="Benchmark", source=EXAMPLE.name, created_by="benchmark")
+        project = Projects(Site.open(None, Workspace(folder)).folder).create(origin, blank, Settings())
+        tasks = export_text(project, ".json")
+        waits = _offvent(browser, folder, project, labels)
+        return waits | (_label_studio(browser, str(peer.resolve()), folder, tasks, labels) if peer else {})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--label-studio", type=Path, metavar="PROGRAM")
-    peer = parser.parse_args().label_studio
-    notes = read_labelled_file(EXAMPLE)
-    labels = {note.key: note.labels for note in notes}
-    keys = [len(keys_for(note.labels)) + 1 for note in notes]
-    print(f"Keystrokes a note, with Enter: mean {np.mean(keys):.1f}, median {np.median(keys):.0f}, most {max(keys)}")
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        blank = [LabelledNote(note.id, note.text, UNLABELLED, "development") for note in notes]
-        origin = Origin(name="Benchmark", source=EXAMPLE.name, created_by="benchmark")
-        project = Projects(Site.open(None, Workspace(folder)).folder).create(origin, blank, Settings())
-        tasks = export_text(project, ".json")
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[_LOOPBACK_ONLY])
-        _offvent(browser, folder, project, labels)
-        if peer:
-            _label_studio(browser, str(peer.resolve()), folder, tasks, labels)
+    keys = keystrokes()
+    print(f"Keystrokes a note: mean {np.mean(keys):.1f}, median {np.median(keys):.0f}, most {max(keys)}")
+    for name, waits in timings(parser.parse_args().label_studio).items():
+        print("{}: median {:.3f} s, 95th percentile {:.3f} s".format(name, *np.percentile(waits, [50, 95])))
 
 
 if __name__ == "__main__":

@@ -20,21 +20,25 @@ def seconds_to_read(url: str, notes: list[str], concurrency: int) -> float:
     return elapsed
 
 
+def timings(concurrencies: tuple[int, ...], count: int = 64, delay_s: float = 0.1) -> dict[int, float]:
+    model = finds(cough_weak=("weak cough", "yes"))
+
+    def respond(request: Request) -> Response | None:
+        time.sleep(delay_s)
+        return model(request)
+
+    notes = [f"Check {number}. Weak cough. {'No change to the ventilator. ' * 35}" for number in range(count)]
+    with fake_server(respond) as server:
+        seconds_to_read(server.url, notes[:1], 5)  # Keeps imports out of the timings.
+        return {each: seconds_to_read(server.url, notes, each) for each in concurrencies}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--notes", type=int, default=64)
     parser.add_argument("--delay-s", type=float, default=0.1)
     options = parser.parse_args()
-    model = finds(cough_weak=("weak cough", "yes"))
-
-    def respond(request: Request) -> Response | None:
-        time.sleep(options.delay_s)
-        return model(request)
-
-    notes = [f"Check {number}. Weak cough. {'No change to the ventilator. ' * 35}" for number in range(options.notes)]
-    with fake_server(respond) as server:
-        seconds_to_read(server.url, notes[:1], 5)  # Keeps imports out of the timings.
-        seconds = {count: seconds_to_read(server.url, notes, count) for count in (1, 4, TARGET_CONCURRENCY)}
+    seconds = timings((1, 4, TARGET_CONCURRENCY), options.notes, options.delay_s)
     print(f"{options.notes} notes, {options.delay_s} s a request\nconcurrency  seconds  speed-up")
     for concurrency, elapsed in seconds.items():
         print(f"{concurrency:11}  {elapsed:7.2f}  {seconds[1] / elapsed:8.1f}")

@@ -62,7 +62,7 @@ def distinct_notes(sources: list[str], count: int, tokens: int) -> list[str]:
     return notes
 
 
-def speed(sources: list[str], count: int) -> bool:
+def speed(sources: list[str], count: int) -> float:
     notes = [LabelledNote(str(at), text, {}) for at, text in enumerate(distinct_notes(sources, count, PAPER_TOKENS))]
     with TemporaryDirectory() as folder:
         file, out = Path(folder) / "notes.jsonl", Path(folder) / "readings.jsonl"
@@ -76,7 +76,7 @@ def speed(sources: list[str], count: int) -> bool:
     characters = sum(len(note.text) for note in notes) / count
     print(f"\noffvent read-notes: {count:,} distinct notes of {tokens:.0f} tokens ({characters:.0f} characters)")
     print(f"{seconds:.1f} s with start-up and files, {count / seconds:,.0f} notes a second, {findings:,} findings")
-    return seconds < TARGET_SECONDS * count / PAPER_NOTES
+    return seconds
 
 
 def time_by_length(sources: list[str]) -> None:
@@ -103,7 +103,7 @@ def main() -> None:
     missed = [f"accuracy on {path.name}" for path, notes in files.items() if not accuracy(path.name, notes)]
     if options.notes:
         sources = [note.text for notes in files.values() for note in notes]
-        missed += [] if speed(sources, options.notes) else ["speed"]
+        missed += [] if speed(sources, options.notes) < TARGET_SECONDS * options.notes / PAPER_NOTES else ["speed"]
         time_by_length(sources)
     if missed:
         raise SystemExit(f"Targets missed: {', '.join(missed)}.")

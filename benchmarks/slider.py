@@ -1,13 +1,11 @@
 """A slider move in the cohort explorer, beside the paper's recipe in plain scikit-learn.
 
 Both relabel the stays, tune logistic regression over the same folds and grid, refit, and bootstrap the out-of-fold
-AUROC 1,000 times. Times are CPU time on one thread. With --browser, the wait on screen is measured too.
+AUROC 1,000 times. Times are CPU time on one thread.
 """
 
 import argparse
 import gc
-import importlib
-import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -33,7 +31,6 @@ from core.workspace import Workspace
 TARGET_SPEED_UP = 10
 AUROC_TOLERANCE = 0.001
 MOVES = ((24, 168), (24, 48), (20, 168), (12, 72), (1, 168))
-BROWSER_MOVES = 10
 
 Recipe = Callable[[pd.DataFrame, Criteria], Estimate | None]
 
@@ -64,32 +61,10 @@ def timed(recipe: Recipe, stays: pd.DataFrame, criteria: Criteria) -> tuple[floa
     return time.process_time() - start, auroc
 
 
-def seconds_on_screen(site: Site) -> list[float]:
-    """From a key press on the minimum-ventilation slider until the last table on the page has changed."""
-    helpers = importlib.import_module("tests.browser")  # By name, as the tests are not typed.
-    site.build()
-    changed = "before => [...document.querySelectorAll('.ov-explorer-table')].at(-1).innerText !== before"
-    waits = []
-    with helpers.serving(*site.arguments()) as address, helpers.chromium() as browser:
-        page = browser.new_page(viewport={"width": 1440, "height": 1000})
-        page.goto(f"{address}/cohort_explorer")
-        page.get_by_text("Show every predictor").wait_for(timeout=60_000)
-        for _ in range(BROWSER_MOVES):
-            page.wait_for_timeout(1000)
-            before = page.locator(".ov-explorer-table").last.inner_text()
-            page.get_by_role("slider").first.focus()
-            start = time.perf_counter()
-            page.keyboard.press("ArrowLeft")
-            page.wait_for_function(changed, arg=before)
-            waits.append(time.perf_counter() - start)
-    return waits
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", help="An export. By default, the simulated hospital.")
     parser.add_argument("--workspace", type=Path)
-    parser.add_argument("--browser", action="store_true")
     options = parser.parse_args()
     site = Site.open(options.data, Workspace(options.workspace))
     stays, met = site.dataset().stays, True
@@ -102,14 +77,8 @@ def main() -> None:
             aurocs = "  ".join(f"{each.value:.4f} ({each.low:.3f} to {each.high:.3f})" for each in (theirs, ours))
             print(f"{minimum:5} h {window:5} h {ours.n:9,} {slow:11.2f} s {fast:7.3f} s {slow / fast:6.0f}  {aurocs}")
             met &= slow / fast >= TARGET_SPEED_UP and abs(theirs.value - ours.value) < AUROC_TOLERANCE
-    if options.browser:
-        waits = seconds_on_screen(site)
-        print(
-            f"On screen, over {len(waits)} moves: median {statistics.median(waits):.2f} s, slowest {max(waits):.2f} s"
-        )
-        met &= statistics.median(waits) < 1
     if not met:
-        raise SystemExit(f"Below the target: {TARGET_SPEED_UP} times as fast, the same AUROC, and under a second.")
+        raise SystemExit(f"Below the target: {TARGET_SPEED_UP} times as fast, at the same AUROC.")
 
 
 if __name__ == "__main__":

@@ -93,6 +93,13 @@ def run(world: World, rows: int, seed: int, settings: dict[str, int]) -> dict[st
     return found
 
 
+def repeat(name: str, rows: int, runs: int, jobs: int = -1, **settings: int) -> pd.DataFrame:
+    first = 10_000 * list(WORLDS).index(name)
+    return pd.DataFrame(
+        Parallel(jobs)(delayed(run)(WORLDS[name], rows, first + seed, settings) for seed in range(runs))
+    )
+
+
 def holds(estimate: Estimate, truth: float) -> bool:
     return estimate.low - 1e-12 <= truth <= estimate.high + 1e-12
 
@@ -108,9 +115,8 @@ def main() -> None:
     settings = {"members": options.members} if options.members else {}
     print(f"{options.runs} runs of {options.rows:,} rows for each")
     for name in options.only:
-        began, first = time.perf_counter(), 10_000 * list(WORLDS).index(name)
-        tasks = (delayed(run)(WORLDS[name], options.rows, first + seed, settings) for seed in range(options.runs))
-        results = pd.DataFrame(Parallel(options.jobs)(tasks))
+        began = time.perf_counter()
+        results = repeat(name, options.rows, options.runs, options.jobs, **settings)
         figures = (
             f"{label}: {values.sum()}" if values.dtype == bool else f"{label}: {values.mean():.3f}"
             for label, values in results.items()
