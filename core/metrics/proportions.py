@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from .estimates import Estimate
 from .inputs import Floats
 
-_Z = NormalDist().inv_cdf(0.975)
+Z_95 = NormalDist().inv_cdf(0.975)
 
 
 def wilson_limits(share: ArrayLike, n: int | Floats) -> tuple[Floats, Floats]:
     observed = np.asarray(share, dtype=float)
-    pull = _Z**2 / n
+    pull = Z_95**2 / n
     centre = (observed + pull / 2) / (1 + pull)
     margin = np.sqrt(pull * observed * (1 - observed) + pull**2 / 4) / (1 + pull)
     return np.clip(centre - margin, 0, observed), np.clip(centre + margin, observed, 1)

@@ -1,9 +1,11 @@
 """Gradient boosting, tuned by cross-validation."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
 from ..records.split import FOLDS
 from .scorers import Scorer, Tree, TreeScorer, column_means, tree_inputs
@@ -55,13 +57,11 @@ def booster(depth: int, trees: int) -> Any:
 
 
 def fit_boosting(matrix: pd.DataFrame, outcome: np.ndarray, depth: int, trees: int) -> TreeScorer:
-    from threadpoolctl import threadpool_limits
-
     values = matrix.to_numpy(float)
     means = column_means(values)
     model = booster(depth, trees)
     # Trees this small gain nothing from threads, which stall badly when the cores are busy.
-    with threadpool_limits(1, user_api="openmp"):
+    with _thread_pools().limit(limits=1, user_api="openmp"):
         model.fit(tree_inputs(values, means), outcome)
     whole = TreeScorer(
         columns=list(matrix.columns),
@@ -71,6 +71,12 @@ def fit_boosting(matrix: pd.DataFrame, outcome: np.ndarray, depth: int, trees: i
         intercept=model._baseline_prediction.item(),
     )
     return _first_trees(whole, trees)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Found once, since looking takes as long as a small fit. It must wait until `booster` has loaded OpenMP."""
+    return ThreadpoolController()
 
 
 def _as_tree(nodes: np.ndarray) -> Tree:

@@ -18,6 +18,11 @@ def paper_matrix(features: pd.DataFrame, groups: str = "BMN") -> pd.DataFrame:
     return features[predictor_names(groups)].astype(float)
 
 
+def has_note_findings(features: pd.DataFrame) -> bool:
+    """Whether a model of the paper's inputs could learn anything from these patients' notes."""
+    return bool(paper_matrix(features, "N").fillna(0).to_numpy().any())
+
+
 def bedside_matrix(features: pd.DataFrame) -> pd.DataFrame:
     """Every column that a bedside model may take.
 

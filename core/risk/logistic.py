@@ -83,6 +83,12 @@ def fit_logistic(matrix: pd.DataFrame, outcome: np.ndarray, c: float) -> LinearS
     return _fit_path(matrix.to_numpy(float), outcome, [c], robust=False).scorer(list(matrix.columns), 0)
 
 
+def fit_coefficients(values: np.ndarray, outcome: np.ndarray, c: float) -> np.ndarray:
+    """The `coefficients` of `fit_logistic` alone, for a bootstrap's many refits."""
+    path = _fit_path(values, outcome, [c], robust=False)
+    return path.weights[0] * path.deviations
+
+
 def posterior_covariance(centred: np.ndarray, risk: np.ndarray, penalties: np.ndarray) -> np.ndarray:
     """The Laplace approximation for the intercept and then each weight, whose prior precisions are `penalties`."""
     design = np.column_stack([np.ones(len(centred)), centred])

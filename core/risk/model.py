@@ -8,11 +8,11 @@ import pandas as pd
 from pydantic import BaseModel, Field
 
 from ..metrics import Estimate
+from ..metrics.proportions import Z_95
 from ..records.split import FOLDS, assign_split
 from .design import bedside_matrix
 from .scorers import LinearScorer, Scorer, probability
 
-_Z_95 = 1.959964
 StoredScorer = Annotated[Scorer, Field(discriminator="kind")]
 
 
@@ -71,7 +71,7 @@ class RiskModel(BaseModel):
         log_odds = self.intercept + self.slope * score
         if not np.allclose(probability(log_odds), risk, rtol=0, atol=1e-6):
             raise ArithmeticError("SHAP values do not add up to the risk.")
-        margin = _Z_95 * np.sqrt(self._variance(matrix, score))
+        margin = Z_95 * np.sqrt(self._variance(matrix, score))
         return Prediction(
             risk=risk,
             low=probability(log_odds - margin),

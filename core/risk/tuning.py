@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..metrics import auroc
+from ..metrics import MIN_PER_CLASS
+from ..metrics.bootstrap import enough
 from ..records.split import FOLDS
 from .scorers import Scorer, probability
 
@@ -39,13 +40,25 @@ def can_cross_validate(outcome: np.ndarray, folds: np.ndarray) -> bool:
     return all(len(set(folds[outcome == value])) > 1 for value in (False, True))
 
 
+def why_no_model(outcome: np.ndarray, folds: np.ndarray) -> str | None:
+    """Why nothing can be learnt from these patients. It gives no count, so that it can be exported."""
+    if not enough(outcome):
+        return f"A model needs at least {MIN_PER_CLASS} failures and {MIN_PER_CLASS} successes to learn from."
+    if not can_cross_validate(outcome, folds):
+        return "A model cannot be tuned: one cross-validation fold holds all the failures or all the successes."
+    return None
+
+
 def fold_aurocs(outcome: np.ndarray, scores: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """AUROC by fold and by column of `scores`. A fold with one outcome gives 0.5 to all."""
     table = np.full((FOLDS, scores.shape[1]), 0.5)
     for fold in range(FOLDS):
         held = folds == fold
-        if len(np.unique(outcome[held])) == 2:
-            table[fold] = [auroc(outcome[held], column) for column in scores[held].T]
+        failed = outcome[held].astype(bool)
+        if pairs := (failures := failed.sum()) * (~failed).sum():
+            # Mann and Whitney's U, for every column at once.
+            ranks = pd.DataFrame(scores[held]).rank().to_numpy()
+            table[fold] = (ranks[failed].sum(axis=0) - failures * (failures + 1) / 2) / pairs
     return table
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ...cohort.criteria import Criteria
 from ...metrics import MIN_PER_CLASS
-from ..design import paper_matrix
-from ..tuning import can_cross_validate
+from ..design import has_note_findings, paper_matrix
+from ..tuning import why_no_model
 
 NO_NOTES = "No training patient has a note with a finding in the 12 h before extubation, so no model here uses notes."
 
@@ -51,7 +51,7 @@ class Cohort:
 
     @cached_property
     def has_notes(self) -> bool:
-        return bool(paper_matrix(self.table[self.train], "N").fillna(0).to_numpy().any())
+        return has_note_findings(self.table[self.train])
 
     @property
     def full_model(self) -> str:
@@ -71,13 +71,11 @@ class Cohort:
         return int((self.failed & rows).sum()), int((~self.failed & rows).sum())
 
     def can_learn_from(self, rows: np.ndarray) -> bool:
-        return min(self.outcomes(rows)) >= MIN_PER_CLASS and can_cross_validate(self.failed[rows], self.folds[rows])
+        return not why_no_model(self.failed[rows], self.folds[rows])
 
     def require_learnable(self, rows: np.ndarray) -> None:
-        if not self.can_learn_from(rows):
-            raise TooLittleError(
-                f"A model needs at least {MIN_PER_CLASS} failures and as many successes to learn from."
-            )
+        if why := why_no_model(self.failed[rows], self.folds[rows]):
+            raise TooLittleError(why)
 
     def require_testable(self, rows: np.ndarray, who: str = "The test patients") -> None:
         if min(self.outcomes(rows)) < MIN_PER_CLASS:

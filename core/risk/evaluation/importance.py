@@ -10,7 +10,7 @@ from ...metrics import Estimate
 from ...metrics.bootstrap import SAMPLES, as_estimate, resample
 from ...records.split import SEED
 from ..design import bedside_matrix, predictor_of
-from ..logistic import C_GRID, fit_logistic
+from ..logistic import C_GRID, fit_coefficients
 from ..model import RiskModel
 from .catalogue import MODELS
 from .cohort import Cohort
@@ -41,21 +41,17 @@ class Inputs(Record):
     inputs: list[Input]
 
 
-def coefficients(cohort: Cohort, samples: int = SAMPLES) -> Inputs:
+def coefficients(cohort: Cohort) -> Inputs:
     """Log-odds per standard deviation. Each bootstrap sample is refitted at the penalty that was chosen."""
     matrix = cohort.matrix[MODELS[cohort.full_model].columns]
     penalty = C_GRID[logistic_on(matrix, cohort, cohort.train).best]
-    matrix, failed = pd.DataFrame(matrix[cohort.train].to_numpy(), columns=matrix.columns), cohort.failed[cohort.train]
+    values, failed = matrix[cohort.train].to_numpy(), cohort.failed[cohort.train]
     rng, n = np.random.default_rng(SEED), len(failed)
-    drawn = (rng.integers(n, size=n) for _ in range(samples))
-    refits = [
-        fit_logistic(matrix.take(rows), failed[rows], penalty).coefficients().to_numpy()
-        for rows in drawn
-        if failed[rows].any() and not failed[rows].all()
-    ]
-    values = fit_logistic(matrix, failed, penalty).coefficients()
-    limits = np.vstack([values, np.quantile(refits, [0.025, 0.975], axis=0)])
-    return _inputs(cohort.full_model, cohort, pd.DataFrame(limits, columns=values.index), np.sign(values))
+    drawn = (rng.integers(n, size=n) for _ in range(SAMPLES))
+    refits = [fit_coefficients(values[rows], failed[rows], penalty) for rows in drawn if 0 < failed[rows].sum() < n]
+    found = [fit_coefficients(values, failed, penalty), *np.quantile(refits, [0.025, 0.975], axis=0)]
+    limits = pd.DataFrame(found, columns=matrix.columns)
+    return _inputs(cohort.full_model, cohort, limits, np.sign(limits.iloc[0]))
 
 
 def shap_summary(cohort: Cohort, model: RiskModel) -> Inputs:

@@ -9,16 +9,15 @@ import pandas as pd
 from pydantic import BaseModel
 
 from ...cohort.criteria import Criteria
-from ...cohort.predictors import predictor_names
 from ...cohort.selection import included
-from ...metrics import MIN_PER_CLASS, Estimate, at_threshold, auroc_estimate
+from ...metrics import Estimate, at_threshold, auroc_estimate
 from ...records.split import FOLDS
 from ..boosting import fit_boosting
-from ..design import paper_matrix
+from ..design import has_note_findings, paper_matrix
 from ..logistic import tune_logistic
 from ..scorers import LinearScorer, Scorer
 from ..training import MIN_FAILURES
-from ..tuning import can_cross_validate
+from ..tuning import why_no_model
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Cohort:
 
     @property
     def has_notes(self) -> bool:
-        return bool(self.matrix[predictor_names("N")].any(axis=None))
+        return has_note_findings(self.matrix)
 
     def where(self, keep: np.ndarray) -> Self:
         return type(self)(self.rows[keep], self.matrix[keep], self.outcome[keep])
@@ -61,14 +60,7 @@ class Cohort:
         """It gives no count, so that it can be exported."""
         if not len(self):
             return "No training patient meets these criteria, so there is no failure rate and no model."
-        if min(self.failures, len(self) - self.failures) < MIN_PER_CLASS:
-            return (
-                f"No model is fitted: that takes at least {MIN_PER_CLASS} failures and {MIN_PER_CLASS} successes "
-                "among the training patients, and these criteria leave fewer."
-            )
-        if not can_cross_validate(self.outcome, self.folds):
-            return "No model is fitted: one cross-validation fold holds all the failures or all the successes."
-        return None
+        return why_no_model(self.outcome, self.folds)
 
     def cautions(self) -> list[str]:
         """What a reader must know before trusting this cohort's figures."""

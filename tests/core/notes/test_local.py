@@ -3,7 +3,6 @@ import random
 
 import pytest
 import torch
-from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 from core import llm
 from core.errors import UserError
@@ -19,30 +18,8 @@ NOTES = ["+leak", 'Sxn x2: "thick"\r\n yellow\\green, 5µg 🫁 <|im_end|> weak_
 
 
 @pytest.fixture(scope="module")
-def tokenizer():
-    return AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-
-
-@pytest.fixture(scope="module")
-def network(tokenizer):
-    """Large random weights, so that any slip in positions or masks changes its choices."""
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
-    config = LlamaConfig(vocab_size=len(tokenizer), max_position_embeddings=2048, initializer_range=1.0, **sizes)
-    return LlamaForCausalLM(config).eval()
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory, tokenizer, network):
-    folder = tmp_path_factory.mktemp("model")
-    tokenizer.save_pretrained(folder)
-    network.save_pretrained(folder)
-    return str(folder)
-
-
-@pytest.fixture(scope="module")
-def model(folder):
-    return LocalModel(folder)
+def model(model_folder):
+    return LocalModel(model_folder)
 
 
 def write(writer, choose):
@@ -94,8 +71,18 @@ def test_a_batch_on_a_cached_prefix_decodes_as_each_whole_prompt_does_alone(mode
     assert claimed > 5
 
 
-def test_a_note_too_long_for_the_context_fails_alone(folder):
-    long, short = open_reader(ReaderSettings(reader="local", model=folder)).read(["Weak cough. " * 400, "Weak cough."])
+def test_a_real_model_is_loaded_by_name_and_follows_its_prompt(small_model):
+    schema = llm.object_schema({"colour": {"type": "string", "enum": ["yellow", "green"]}})
+    model = LocalModel(small_model)
+    for colour in ("yellow", "green"):
+        question = llm.Question("Give the sputum's colour as JSON.", f"The sputum is {colour}.", schema, 20)
+        assert model.reply(question) == {"colour": colour}
+
+
+def test_a_note_too_long_for_the_context_fails_alone(model_folder):
+    long, short = open_reader(ReaderSettings(reader="local", model=model_folder)).read(
+        ["Weak cough. " * 400, "Weak cough."]
+    )
     assert (long.status, long.problem, long.labels) == ("failed", llm.TOO_LONG, {})
     assert short.status == "ok"
 

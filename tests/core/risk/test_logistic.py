@@ -6,7 +6,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
 
 from core.records.split import FOLDS
 from core.risk.logistic import C_GRID, fit_logistic, tune_logistic
@@ -71,12 +70,6 @@ def cohort(case):
 def plain(c=1.0):
     model = LogisticRegression(C=c, solver="newton-cholesky", tol=1e-10)
     return make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), model)
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    with threadpool_limits(1):
-        yield
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ import pytest
 from core.cohort.criteria import Criteria
 from core.cohort.predictors import NOTE_CODES
 from core.figures.performance import charts
+from core.risk import boosting
+from core.risk.evaluation import importance
 from core.risk.evaluation.tables import sections
 
 
@@ -31,7 +33,11 @@ def test_a_cohort_that_cannot_be_judged_says_why(evaluation_of, alter, criteria,
         assert not charts(results)
 
 
-def test_one_small_hospital_in_one_year_without_notes(evaluation_of):
+def test_one_small_hospital_in_one_year_without_notes(evaluation_of, monkeypatch):
+    monkeypatch.setattr(importance, "SAMPLES", 50)
+    monkeypatch.setattr(boosting, "TREE_COUNTS", (5,))
+    monkeypatch.setattr(boosting, "BOOSTING_GRID", [(1, 5), (3, 5)])
+
     def alter(stays):
         notes = dict.fromkeys(NOTE_CODES, 0.0) | {f"{name}_level": None for name in NOTE_CODES}
         stays = stays.assign(**notes, recent_notes=0, hospital="Only", admission=stays["admission"].iloc[0])

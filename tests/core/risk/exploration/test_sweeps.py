@@ -4,9 +4,8 @@ import pytest
 from core.cli import main
 from core.cohort.criteria import Criteria
 from core.cohort.selection import included
-from core.risk.boosting import tune_boosting
-from core.risk.exploration import Cohort, Request, Sweeps, refit, sweep_table
-from core.risk.exploration.sweeps import BOOSTING, LOGISTIC, Point
+from core.risk.exploration import Performance, Request, Sweeps, refit, sweep_table
+from core.risk.exploration.sweeps import BOOSTING, LOGISTIC, Point, Result
 from core.site import Site
 
 PAPER = Criteria()
@@ -19,6 +18,13 @@ class InterruptedRunError(Exception):
 @pytest.fixture
 def sweeps(stays, dataset_of):
     return Sweeps(dataset_of(stays))
+
+
+@pytest.fixture
+def no_fitting(monkeypatch):
+    """For tests of which point is worked out when."""
+    result = Result(performance=Performance(patients=0, failures=0), trained_on=0, setting="")
+    monkeypatch.setattr(Sweeps, "_work_out", lambda self, point: result)
 
 
 def test_each_sweep_holds_fixed_what_it_says(stays, sweeps, few_points):
@@ -41,16 +47,13 @@ def test_each_sweep_holds_fixed_what_it_says(stays, sweeps, few_points):
     assert (zeng["Study's failure rate (%)"], zeng["Failure rate"]) == (30, pytest.approx(here))
 
 
-def test_boosting_reuses_the_setting_that_tuning_chose(stays, sweeps):
-    cohort = Cohort.select(stays, PAPER)
-    tuned = tune_boosting(cohort.matrix, cohort.outcome, cohort.folds)
-
+def test_boosting_reuses_the_setting_that_tuning_chose(sweeps, evaluation):
     result = sweeps._work_out(Point(Criteria(window_hours=48), BOOSTING, "patients"))
 
-    assert result.setting == tuned.settings[tuned.best]
+    assert result.setting == evaluation.results().judged["gb_bmn"].setting
 
 
-def test_an_interrupted_run_resumes_with_logistic_regression_first(sweeps, few_points):
+def test_an_interrupted_run_resumes_with_logistic_regression_first(sweeps, few_points, no_fitting):
     def stop_after_three(step, done, total):
         if done == 3:
             raise InterruptedRunError
@@ -65,7 +68,7 @@ def test_an_interrupted_run_resumes_with_logistic_regression_first(sweeps, few_p
     assert resumed == list(range(3, sweeps.progress(PAPER)[1]))
 
 
-def test_a_new_request_replaces_the_old_and_keeps_the_points_they_share(sweeps, few_points):
+def test_a_new_request_replaces_the_old_and_keeps_the_points_they_share(sweeps, few_points, no_fitting):
     moved = Criteria(min_imv_hours=30)
     sweeps.request(Request(criteria=PAPER, first=("window",)))
 
