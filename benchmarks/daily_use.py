@@ -15,7 +15,7 @@ from core.notes.cache import CachedRules
 from core.notes.rules import RuleReader
 from core.notes.schema import Reader
 from core.risk.bedside import Bedside
-from core.risk.drift import Inputs, compare_inputs
+from core.risk.input_drift import Inputs, compare_inputs
 from core.simulation import simulate
 from core.site import Site
 from core.workspace import Workspace

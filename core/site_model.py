@@ -22,7 +22,8 @@ from .jobs import OnStep, quietly
 from .resources import code_digest
 from .risk.bedside import Bedside
 from .risk.card import Act, Card, Provenance, TrainingData
-from .risk.drift import MIN_PATIENTS, Drift, Inputs, last_days, learnt_from, measure_drift
+from .risk.drift import Drift, last_days, learnt_from, measure_drift
+from .risk.input_drift import MIN_PATIENTS, Inputs
 from .risk.model import RiskModel
 from .risk.training import stored_training
 from .risk.versions import Versions
@@ -134,7 +135,7 @@ class SiteModel:
         if bedside.model is None or bedside.version is None:
             return None
         card, dataset = self.stored.card(bedside.version), bedside.dataset
-        key = digest(card.model_checksum, card.data and card.data.end, days, code_digest("core/risk/drift.py"))
+        key = digest(card.model_checksum, card.data and card.data.end, days, code_digest("core/risk/*drift.py"))
         path = dataset.folder / "drift" / f"{key}.json"
         if found := read_derived(path, Drift):
             return found

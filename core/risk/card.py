@@ -12,7 +12,8 @@ from ..cohort.predictors import PREDICTORS
 from ..cohort.selection import included
 from ..metrics import Estimate
 from ..settings import Recipe
-from .drift import Inputs, Outcomes
+from .drift import Outcomes
+from .input_drift import Inputs
 from .model import RiskModel
 
 _FEW_FAILURES = 100

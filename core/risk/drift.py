@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -10,42 +9,15 @@ import pandas as pd
 from pydantic import BaseModel
 
 from ..cohort.criteria import Criteria
-from ..cohort.observations import PHRASES
-from ..cohort.predictors import PREDICTORS
 from ..cohort.selection import included, select
 from ..metrics import MIN_PER_CLASS, Estimate, auroc_estimate, calibration
 from ..metrics.proportions import wilson
-from .design import bedside_matrix, predictor_of
+from .input_drift import MIN_PATIENTS, InputDrift, Inputs, compare_inputs
 from .model import RiskModel
 
-MIN_PATIENTS = 30
-SHIFT_LIMIT = 0.25
-MISSING_LIMIT = 0.10
 _RATIO_LIMIT, _SLOPE_LIMIT = 1.1, 1.25
-_Z_95 = 1.959964
 _MOST_PERIODS = 8
 _PATIENTS_PER_PERIOD = 60
-
-
-class Spread(BaseModel):
-    """One input among some patients. `mean` and `variance` are of the `known` values, on the model's scale."""
-
-    known: int
-    mean: float
-    variance: float
-    median: float
-
-
-class Inputs(BaseModel):
-    patients: int
-    columns: dict[str, Spread]
-
-    @classmethod
-    def of(cls, model: RiskModel, patients: pd.DataFrame) -> Self:
-        matrix = bedside_matrix(patients)[model.final.columns]
-        parts = {"known": matrix.count(), "mean": matrix.mean(), "variance": matrix.var(), "median": matrix.median()}
-        columns = {name: Spread(**row) for name, row in pd.DataFrame(parts).fillna(0).to_dict("index").items()}
-        return cls(patients=len(matrix), columns=columns)
 
 
 class Outcomes(BaseModel):
@@ -78,24 +50,6 @@ class Outcomes(BaseModel):
             slope=fit.slope if fit else None,
             auroc=auroc_estimate(failed, risk) if fit else None,
         )
-
-
-class InputDrift(BaseModel):
-    """`shift` is the change of the mean in standard deviations, and `missing_change` that of the share missing."""
-
-    label: str
-    before: str
-    since: str
-    shift: Estimate | None
-    missing_before: float
-    missing_since: float
-    missing_change: Estimate
-    shifted: bool
-    missing_changed: bool
-
-    @property
-    def changed(self) -> bool:
-        return self.shifted or self.missing_changed
 
 
 class Period(BaseModel):
@@ -164,11 +118,11 @@ def measure_drift(
     table = table[table["extubation_time"] > since]
     recent = table[table["included"] | (table["exclusion_reason"] == "unknown_outcome")]
     known = table[table["included"]]
-    inputs = list(compare_inputs(trained_on, Inputs.of(model, recent))) if len(recent) >= MIN_PATIENTS else []
+    inputs = compare_inputs(trained_on, Inputs.of(model, recent)) if len(recent) >= MIN_PATIENTS else []
     return Drift(
         since=since,
         patients=len(recent),
-        inputs=sorted(inputs, key=_size, reverse=True),
+        inputs=inputs,
         outcomes=Outcomes.of(model, known),
         periods=list(_periods(model, known)),
     )
@@ -184,86 +138,9 @@ def last_days(since: datetime, end: datetime, days: int | None) -> datetime:
     return since if days is None else max(since, end - timedelta(days=days))
 
 
-def compare_inputs(before: Inputs, after: Inputs) -> Iterator[InputDrift]:
-    """A change is marked if it is large, and too clear for chance among this many comparisons (Bonferroni)."""
-    strict = NormalDist().inv_cdf(1 - 0.025 / (2 * len(before.columns))) / _Z_95
-    for column, old in before.columns.items():
-        new = after.columns[column]
-        shift = _shift(old, new)
-        missing = [wilson(side.patients - part.known, side.patients) for side, part in ((before, old), (after, new))]
-        change = _difference(*missing)
-        yield InputDrift(
-            label=_label(column),
-            before=_typical(column, old),
-            since=_typical(column, new),
-            shift=shift,
-            missing_before=missing[0].value,
-            missing_since=missing[1].value,
-            missing_change=change,
-            shifted=shift is not None and _is_clear(shift, SHIFT_LIMIT, strict),
-            missing_changed=abs(change.value) >= MISSING_LIMIT and _differ(missing[0], missing[1], strict),
-        )
-
-
-def _shift(old: Spread, new: Spread) -> Estimate | None:
-    """In the standard deviation of both groups together.
-
-    The standard error is the larger of the pooled and the separate one: either alone is too small for a rare finding.
-    """
-    if min(old.known, new.known) < MIN_PATIENTS:
-        return None
-    gap, total = new.mean - old.mean, old.known + new.known
-    variance = (old.known * old.variance + new.known * new.variance) / total
-    if variance < 1e-18:
-        if abs(gap) < 1e-9:
-            return Estimate(0, 0, 0, new.known)
-        variance = gap**2 * old.known * new.known / total**2
-    error = max(variance * total / (old.known * new.known), old.variance / old.known + new.variance / new.known)
-    value, margin = gap / variance**0.5, _Z_95 * (error / variance) ** 0.5
-    return Estimate(value, value - margin, value + margin, new.known)
-
-
-def _difference(old: Estimate, new: Estimate) -> Estimate:
-    """Newcombe's interval for the difference of two shares, from their Wilson intervals."""
-    gap = new.value - old.value
-    below = float(np.hypot(new.value - new.low, old.high - old.value))
-    above = float(np.hypot(new.high - new.value, old.value - old.low))
-    return Estimate(gap, gap - below, gap + above, new.n)
-
-
-def _differ(old: Estimate, new: Estimate, strict: float) -> bool:
-    pooled = (old.value * old.n + new.value * new.n) / (old.n + new.n)
-    error = (pooled * (1 - pooled) * (1 / old.n + 1 / new.n)) ** 0.5
-    return abs(new.value - old.value) > strict * _Z_95 * error
-
-
 def _is_off(estimate: Estimate, factor: float) -> bool:
     """Clearly not 1, and by enough to matter: with thousands of patients no model is exactly right."""
     return not (estimate.low <= 1 <= estimate.high or 1 / factor < estimate.value < factor)
-
-
-def _is_clear(change: Estimate, limit: float, strict: float) -> bool:
-    return abs(change.value) >= max(limit, strict * (change.high - change.value))
-
-
-def _size(drift: InputDrift) -> tuple[bool, float]:
-    shift = abs(drift.shift.value) if drift.shift else 0
-    return drift.changed, max(shift / SHIFT_LIMIT, abs(drift.missing_change.value) / MISSING_LIMIT)
-
-
-def _label(column: str) -> str:
-    name, _, level = column.partition("=")
-    return PHRASES[name, level] if level else PREDICTORS[predictor_of(column)].label
-
-
-def _typical(column: str, spread: Spread) -> str:
-    """The share who have a finding, or the median of a measurement."""
-    predictor = PREDICTORS[predictor_of(column)]
-    if spread.known < MIN_PER_CLASS:
-        return "not enough data"
-    if "=" in column or predictor.kind in ("diagnosis", "flag"):
-        return f"{spread.mean:.0%}"
-    return predictor.measure.amount(np.expm1(spread.median) if column.startswith("log:") else spread.median)
 
 
 def _periods(model: RiskModel, known: pd.DataFrame) -> Iterator[Period]:

@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 from scipy.stats import ttest_ind
 
+from core.cohort.predictors import predictor_names
 from core.cohort.selection import included, label
 from core.figures.drift import periods_figure
-from core.risk.drift import Inputs, measure_drift
+from core.risk.drift import measure_drift
+from core.risk.input_drift import Inputs, Spread, compare_inputs
 
 SINCE = pd.Timestamp("2024-07-01").to_pydatetime()
 
@@ -46,6 +48,17 @@ def test_a_planted_shift_and_a_lost_feed_are_found_and_nothing_else(bedside, sta
     groups = (stays.loc[rows, "heart_rate"].dropna() for rows in (recent, ~later & labels["included"]))
     z = 1.96 * shift.value / (shift.high - shift.value)
     assert z == pytest.approx(ttest_ind(*groups).statistic, rel=0.03)
+
+
+def test_a_few_missing_values_among_30_patients_are_no_change():
+    def inputs(patients, missing):
+        spread = Spread(known=patients - missing, mean=90, variance=100, median=90)
+        return Inputs(patients=patients, columns=dict.fromkeys(predictor_names("BM"), spread))
+
+    # At a steady 2%, one of 69 inputs lacks 4 values in 30 about one time in five; 8 would be one time in 100,000.
+    few, many = (compare_inputs(inputs(2000, 40), inputs(30, missing)) for missing in (4, 8))
+    assert not any(each.changed for each in few)
+    assert all(each.missing_changed for each in many)
 
 
 def test_planted_failures_show_as_risks_that_are_too_low(bedside, stays):
