@@ -32,10 +32,10 @@ def draw_summary(site: Site, bedside: Bedside) -> None:
 
     tables, cohort = st.columns(2, gap="large")
     with tables:
-        st.subheader("Tables")
+        draw("heading", title="Tables")
         draw("inventory", found=inventory.tables, absent=absent_tables(inventory.tables))
     with cohort:
-        st.subheader("Cohort")
+        draw("heading", title="Cohort")
         definitions = {"The bedside model's": bedside.criteria, "The paper's": PRESETS["paper"]}
         name = st.segmented_control(
             "Criteria", list(definitions), default=next(iter(definitions)), required=True, label_visibility="collapsed"
@@ -45,7 +45,7 @@ def draw_summary(site: Site, bedside: Bedside) -> None:
         if why := steps.why_empty():
             notice(why, "warning")
 
-    st.subheader("What is missing or wrong")
+    draw("heading", title="What is missing or wrong")
     absent = [PREDICTORS[name].label for name in manifest.absent_predictors]
     # What follows a colon is quoted from the export.
     problems = [

@@ -32,6 +32,7 @@ from core.tables import csv_text
 from .downloads import download
 from .explorer_criteria import PINS, linked
 from .html import chart, draw, draw_flow, notice
+from .results import draw_table
 from .shell import Page
 
 
@@ -58,7 +59,11 @@ def show_cohort(page: Page, criteria: Criteria) -> None:
     fit = fitted(page, criteria)
     left, right = st.columns(2, gap="large")
     with left:
-        heading("Cohort flow", "Training patients. A stay is counted under the first reason that applies.")
+        draw(
+            "heading",
+            title="Cohort flow",
+            note="Training patients. A stay is counted under the first reason that applies.",
+        )
         draw_flow(training_flow(page.bedside.dataset.stays, criteria))
     if not len(fit.cohort):
         return
@@ -102,10 +107,8 @@ def show_comparison(page: Page, criteria: Criteria) -> None:
         show_table(page, transfer_table(fits))
     ranks = ranks_table(fits)
     if figure := ranks_figure(ranks):
-        heading(
-            ranks.title,
-            "A line joins a predictor's two ranks. It is dark if the sign differs, or one is outside the top 20.",
-        )
+        note = "A line joins a predictor's two ranks. It is bold if the sign differs, or one is outside the top 20."
+        draw("heading", title=ranks.title, note=note)
         chart(figure, "explorer-ranks")
         with st.expander("Coefficients"):
             show_table(page, ranks, titled=False)
@@ -113,18 +116,14 @@ def show_comparison(page: Page, criteria: Criteria) -> None:
     show_table(page, demographics_table({name: fit.cohort for name, fit in fits.items()}))
 
 
-def heading(title: str, note: str) -> None:
-    draw("explorer_heading", title=title, note=note)
-
-
 def show_table(page: Page, table: Table, *, titled: bool = True) -> None:
     """Exact on the page, and rounded when downloaded."""
     if titled:
-        heading(table.title, table.note)
-    draw("explorer_table", text=table.text())
+        draw("heading", title=table.title, note=table.note)
+    draw_table(table)
     name = re.sub(r"\W+", "-", table.title.lower())
     download(
-        "CSV",
+        "Download CSV",
         lambda: csv_text(table.safe().numbers().assign(Simulated=page.bedside.dataset.simulated)),
         f"{name}.csv",
         needs="research",

@@ -10,7 +10,7 @@ from core.risk.exploration import Request, Sweep, Sweeps, Table, sweep_table
 from core.risk.exploration.sweep_tables import MINIMUM, WINDOW
 
 from .access import checked, fragment
-from .explorer import heading, show_table
+from .explorer import show_table
 from .html import chart, draw, notice
 from .shell import Page
 
@@ -19,7 +19,7 @@ _CURVES = "Shading is the 95% interval. F1 flags patients whose risk is above th
 _READING = {
     "ventilation": f"If AUROC falls as the minimum rises, easy short stays were inflating it. {_CURVES}",
     "window": f"A flat AUROC means that late failures are as predictable as early ones. {_CURVES}",
-    "grid": "Darker is higher. Point at a cell for its interval and its number of patients.",
+    "grid": "A stronger colour is higher. Point at a cell for its interval and its number of patients.",
     "literature": "Lines are 95% intervals. The spread of this site's dots is what the definition alone does.",
 }
 
@@ -90,7 +90,7 @@ def _figure(sweep: Sweep, table: Table) -> go.Figure | None:
 
 
 def _show(page: Page, sweep: Sweep, table: Table, finished: bool) -> None:
-    heading(table.title, table.note)
+    draw("heading", title=table.title, note=table.note)
     if figure := _figure(sweep, table):
         chart(figure, f"explorer-{sweep}")
         st.caption(_READING[sweep])

@@ -15,7 +15,7 @@ from .access import checked, current_user, record
 from .guideline_queue import draw_queue
 from .guidelines import failure_of
 from .html import draw, notice
-from .performance import show_section
+from .results import show_section
 from .shell import Page, show_progress
 
 

@@ -35,7 +35,7 @@ def draw_queue(page: Page, table: pd.DataFrame, reviews: pd.DataFrame, *, proven
         return
     kinds, reviewed = set(waiting["disagreement"]), (waiting["reviews"] > 0).sum()
     draw(
-        "performance_heading",
+        "heading",
         title="Disagreements to review",
         text=f"{len(waiting):,} of {len(table):,} patients, the gravest first; {reviewed:,} reviewed.",
     )

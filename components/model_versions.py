@@ -24,7 +24,7 @@ def draw_in_use(page: Page) -> None:
         tiles = {
             "In use": f"Version {card.version}",
             "Trained": say_act(card.trained, page.timezone),
-            "On data to": say_day(card.data.end) if card.data else "not recorded",
+            "On data to": say_day(card.data.end, page.timezone) if card.data else "not recorded",
             "Held-out AUROC": say_held_out(card),
         }
         draw("tiles", tiles=tiles)

@@ -4,7 +4,8 @@ import streamlit as st
 
 from core.figures.drift import periods_figure
 from core.risk.card_text import NO_BASELINE, outcome_lines, say_day, say_estimate
-from core.risk.drift import MISSING_LIMIT, SHIFT_LIMIT, Drift, InputDrift
+from core.risk.drift import Drift
+from core.risk.input_drift import MISSING_LIMIT, SHIFT_LIMIT, InputDrift
 
 from .html import chart, draw, notice
 from .shell import Page
@@ -22,10 +23,11 @@ def draw_drift(page: Page) -> None:
     if drift is None:
         notice(NO_BASELINE)
         return
+    since = say_day(drift.since, page.timezone)
     if drift.findings:
-        notice(drift.summary, "warning", f"Drift since {say_day(drift.since)}.")
+        notice(drift.summary, "warning", f"Drift since {since}.")
     else:
-        notice(drift.summary, "success" if drift.outcomes.slope else "info", f"Since {say_day(drift.since)}.")
+        notice(drift.summary, "success" if drift.outcomes.slope else "info", f"Since {since}.")
     if drift.inputs:
         _draw_calibration(page, drift)
         _draw_inputs(drift)
@@ -37,9 +39,9 @@ def _draw_calibration(page: Page, drift: Drift) -> None:
     columns = {"At training, held out": data.held_out} if data else {}
     columns["Since"] = drift.outcomes
     draw(
-        "versions_heading",
+        "heading",
         title="Calibration",
-        text="Patients whose outcome is known, with 95% intervals. The ratio and the slope are ideally 1.",
+        note="Patients whose outcome is known, with 95% intervals. The ratio and the slope are ideally 1.",
     )
     table, plot = st.columns(2, gap="large")
     with table:
@@ -53,9 +55,9 @@ def _draw_calibration(page: Page, drift: Drift) -> None:
 def _draw_inputs(drift: Drift) -> None:
     changed = [each for each in drift.inputs if each.changed]
     draw(
-        "versions_heading",
+        "heading",
         title="Inputs",
-        text=f"{len(changed)} of {len(drift.inputs)} have changed among {drift.patients:,} patients, beyond what "
+        note=f"{len(changed)} of {len(drift.inputs)} have changed among {drift.patients:,} patients, beyond what "
         f"chance explains: the mean by {SHIFT_LIMIT} standard deviations or more, or the share missing by "
         f"{100 * MISSING_LIMIT:.0f} points. If a change is sudden, check the export first.",
     )

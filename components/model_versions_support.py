@@ -20,11 +20,11 @@ def draw_support_models(page: Page) -> None:
         for index, card in enumerate(cards):
             flow, job = card.flow, support_job(page.site, card.choices)
             tiles = {
-                "Trained": say_day(card.trained),
-                "On data to": say_day(card.data_end),
+                "Trained": say_day(card.trained, page.timezone),
+                "On data to": say_day(card.data_end, page.timezone),
                 "Learnt from": f"{flow.niv:,} on NIV, {flow.hfnc:,} on HFNC",
             }
-            draw("versions_heading", title=card.choices.title, text=card.finding)
+            draw("heading", title=card.choices.title, text=card.finding)
             draw("tiles", tiles=tiles)
             if (status := job.status()) and status.active:
                 show_progress(job)

@@ -4,15 +4,13 @@ import streamlit as st
 
 from core.cohort.selection import flow
 from core.commands.evaluate import evaluation_job, start_evaluating
-from core.figures.performance import Chart
 from core.risk.evaluation.analysis_tables import notes_finding
 from core.risk.evaluation.model_tables import calibration_table, flagged, headline, patients_table
 from core.risk.evaluation.results import Missing, Results
-from core.risk.evaluation.sections import Section
 from core.risk.evaluation.store import STEPS, Evaluation
 
 from .access import checked, fragment
-from .html import chart, draw, draw_flow, notice
+from .html import draw, draw_flow, notice
 from .shell import Page
 
 
@@ -70,26 +68,6 @@ def show_summary(page: Page, evaluation: Evaluation, results: Results) -> None:
             sizes=sizes,
             tried=page.site.saved_criteria.tested(),
         )
-
-
-def show_section(section: Section, picture: Chart | None = None, *, folded: bool = False) -> None:
-    """The finding, then its picture, then its table, which is `folded` away if the picture says enough."""
-    draw("performance_heading", title=section.table.title, text=section.finding)
-    if section.why_not:
-        notice(section.why_not)
-        return
-    if picture:
-        show_chart(picture, titled=False)
-    with st.expander("As a table") if folded and picture else st.container():
-        draw("performance_table", table=section.table)
-    draw("performance_notes", lines=[section.table.note, *section.remarks])
-
-
-def show_chart(picture: Chart, *, titled: bool = True) -> None:
-    if titled:
-        draw("performance_heading", title=picture.title, text="")
-    chart(picture.figure, key=picture.title)
-    draw("performance_notes", lines=[picture.note])
 
 
 @fragment(run_every=1)

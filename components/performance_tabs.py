@@ -7,7 +7,6 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from components.uploads import UPLOAD_MEGABYTES, choose_encoding
 from core.figures.performance import Chart, chosen_models, curve_charts, table_chart, timing_chart, usual_models
 from core.risk.evaluation.catalogue import MODELS
 from core.risk.evaluation.external import Beside, beside, read_predictions
@@ -18,8 +17,9 @@ from core.risk.evaluation.tables import sections
 
 from .access import current_user
 from .html import draw, notice
-from .performance import show_chart, show_section
+from .results import draw_table, show_chart, show_section
 from .shell import Page, explaining
+from .uploads import UPLOAD_MEGABYTES, choose_encoding
 
 Tab = Callable[[Page, Evaluation, Results], None]
 _WAITING = "This appears once the default model is ready."
@@ -70,9 +70,9 @@ def _threshold(page: Page, evaluation: Evaluation, results: Results) -> None:
     else:
         draw("performance_patients", section=per_100, dots=moved.judged[name].test.flagging.in_hundred())
     table = model_table(moved)
-    draw("performance_heading", title=f"Every model, flagging a risk of {percent}% or more", text="")
-    draw("performance_table", table=table.table)
-    draw("performance_notes", lines=["The checklist and the published score keep their own thresholds."])
+    draw("heading", title=f"Every model, flagging a risk of {percent}% or more")
+    draw_table(table.table)
+    draw("remarks", lines=["The checklist and the published score keep their own thresholds."])
 
 
 def _inputs(page: Page, evaluation: Evaluation, results: Results) -> None:

@@ -21,8 +21,8 @@ from core.support.validation import Validation, stored_validations
 
 from .access import checked
 from .html import draw, notice
-from .performance import show_section
 from .respiratory_support_choices import choose
+from .results import show_section
 from .shell import Page, show_progress
 
 _FOLDED = {"support_overlap", "support_balance", "support_effects"}
@@ -106,7 +106,7 @@ def _offer_validation(page: Page, model: SupportModel) -> None:
         show_progress(job)
         return
     if not others:
-        draw("performance_notes", lines=["To judge the model on a second export, add it as a site on the Data page."])
+        draw("remarks", lines=["To judge the model on a second export, add it as a site on the Data page."])
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         # A site's name holds only letters, digits and dashes.

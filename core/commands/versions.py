@@ -75,7 +75,8 @@ def drift(days: int | None, **options: Any) -> None:
     if (found := site.model.drift(bedside, days)) is None:
         click.echo(NO_BASELINE)
         return
-    click.echo(f"Model version {bedside.version}, on patients extubated after {say_day(found.since)}. {found.summary}")
+    since = say_day(found.since, bedside.dataset.manifest.timezone)
+    click.echo(f"Model version {bedside.version}, on patients extubated after {since}. {found.summary}")
     if not found.inputs:
         return
     _echo_lines("Calibration, with 95% intervals", outcome_lines(found.outcomes, "Patients with a known outcome"))

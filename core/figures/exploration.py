@@ -9,13 +9,22 @@ import plotly.graph_objects as go
 from ..risk.exploration import Table
 from ..risk.exploration.cells import SMALL, TOO_FEW
 from ..risk.exploration.sweep_tables import MINIMUM, WINDOW
-from ..risk.exploration.sweeps import FAMILIES, GRID_MIN_IMV_HOURS, GRID_WINDOW_HOURS, MIN_IMV_HOURS, WINDOW_HOURS
+from ..risk.exploration.sweeps import (
+    BOOSTING,
+    GRID_MIN_IMV_HOURS,
+    GRID_WINDOW_HOURS,
+    LOGISTIC,
+    MIN_IMV_HOURS,
+    WINDOW_HOURS,
+)
 from .theme import INK, LOWERS, MUTED, PRIMARY, RAISES, SERIES, band, figure, translucent
 
 MEASURES = ("AUROC", "F1, failures", "F1, successes", "Failure rate", "Patients")
 GRID_MEASURES = ("AUROC", "Failure rate", "Patients")
 _FORMATS = {"Failure rate": ".0%", "Patients": ",.0f"}
 _TICKS = {MINIMUM: (1, 6, 12, 18, 24), WINDOW: (12, 72, 168, 336)}
+_FAMILY_LINES = {LOGISTIC: {"color": PRIMARY}, BOOSTING: {"color": SERIES[1], "dash": "4px,3px"}}
+_RISING, _FALLING = {"color": RAISES, "symbol": "triangle-up"}, {"color": LOWERS, "symbol": "triangle-down"}
 _GAP = 0.05
 _PALE, _DEEP = "#f0f7f7", "#5fb0b8"
 
@@ -33,10 +42,10 @@ def sweep_figure(table: Table, varied: str) -> go.Figure | None:
         suffix, left = str(panel + 1) if panel else "", panel * width
         axes = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
         of_model = measure not in _FORMATS
-        for family, colour in zip(FAMILIES, SERIES, strict=False) if of_model else [(FAMILIES[0], MUTED)]:
+        for family, line in _FAMILY_LINES.items() if of_model else [(LOGISTIC, {"color": MUTED})]:
             series = rows[rows["Model"] == family]
             name = {"name": family, "legendgroup": family} if of_model else {"name": ""}
-            traces += _line(series, varied, measure, colour, axes, showlegend=panel == 0, **name)
+            traces += _line(series, varied, measure, line, axes, showlegend=panel == 0, **name)
         layout[f"xaxis{suffix}"] = {
             "domain": [left, min(left + width - _GAP, 1)],
             "anchor": axes["yaxis"],
@@ -139,16 +148,17 @@ def ranks_figure(table: Table) -> go.Figure | None:
             text=[f"{label}  {_rank(ranks.iat[row, 0])} ", f" {_rank(ranks.iat[row, 1])}  {label}"],
             textposition=["middle left", "middle right"],
             mode="lines+markers+text",
-            marker={"color": [RAISES if weight > 0 else LOWERS for weight in signs.loc[row]], "size": 8},
-            line={"color": INK if change else translucent(MUTED, 0.45), "width": 1.5},
+            marker={"size": 10, "opacity": 1}
+            | {part: [(_RISING if weight > 0 else _FALLING)[part] for weight in signs.loc[row]] for part in _RISING},
+            line={"color": INK, "width": 2} if change else {"color": translucent(MUTED, 0.45), "width": 1},
             hoverinfo="skip",
             showlegend=False,
         )
         for row, (label, change) in enumerate(zip(rows["Predictor"], rows["Change"], strict=True))
     ]
     traces += [
-        go.Scatter(x=[None], y=[None], mode="markers", marker={"color": colour, "size": 8}, name=name)
-        for name, colour in (("Higher value, more failure", RAISES), ("Higher value, less failure", LOWERS))
+        go.Scatter(x=[None], y=[None], mode="markers", marker=mark | {"size": 10}, name=name)
+        for name, mark in (("Higher value, more failure", _RISING), ("Higher value, less failure", _FALLING))
     ]
     return figure(
         traces,
@@ -177,15 +187,17 @@ def _has(table: Table, measure: str) -> bool:
     return bool(table.rows) and bool((rows[measure].notna() & (rows["Patients"] >= SMALL)).any())
 
 
-def _line(rows: pd.DataFrame, x: str, y: str, colour: str, axes: dict[str, str], **options: Any) -> list[go.Scatter]:
+def _line(
+    rows: pd.DataFrame, x: str, y: str, line: dict[str, str], axes: dict[str, str], **options: Any
+) -> list[go.Scatter]:
     """A band is broken wherever a point has no figure."""
     known = rows[y].notna()
     runs = rows[known].groupby((~known).cumsum()[known]) if f"{y} low" in rows else []
-    line = go.Scatter(
+    trace = go.Scatter(
         x=rows[x].tolist(),
         y=rows[y].tolist(),
         mode="lines+markers",
-        line={"color": colour, "width": 2},
+        line=line | {"width": 2},
         marker={"size": 5},
         customdata=rows[[f"{y} text", "Patients"]].to_numpy().tolist(),
         hovertemplate="%{x} h: %{customdata[0]}<br>n = %{customdata[1]:,}<extra></extra>",
@@ -194,8 +206,8 @@ def _line(rows: pd.DataFrame, x: str, y: str, colour: str, axes: dict[str, str],
     )
     group = options.get("legendgroup")
     return [
-        *(band(run[x], run[f"{y} low"], run[f"{y} high"], colour, legendgroup=group, **axes) for _, run in runs),
-        line,
+        *(band(run[x], run[f"{y} low"], run[f"{y} high"], line["color"], legendgroup=group, **axes) for _, run in runs),
+        trace,
     ]
 
 

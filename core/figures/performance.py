@@ -15,7 +15,12 @@ from .performance_curves import calibration_figure, decision_figure, pr_figure, 
 from .theme import LOWERS, MUTED, PRIMARY, RAISES, figure
 
 _TOP_INPUTS = 15
-_DIRECTION_COLOURS = {"Higher risk": RAISES, "Lower risk": LOWERS, "Mixed": MUTED}
+_PLAIN = (PRIMARY, "circle")
+_DIRECTION_MARKS = {
+    "Higher risk": (RAISES, "triangle-up"),
+    "Lower risk": (LOWERS, "triangle-down"),
+    "Mixed": (MUTED, "circle"),
+}
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ def timing_chart(results: Results, name: str) -> Chart | None:
 
 def table_chart(name: str, section: Section) -> Chart | None:
     """The picture of one of the `sections`, if it has one. It shows nothing that the table hides."""
-    rows, colours, guide = section.table.rows, None, 0.0
+    rows, marks, guide = section.table.rows, None, 0.0
     if name == "models":
         labels, column, guide = [row["Model"] for row in rows], "AUROC", 0.5
         title, note = "AUROC of every model", "Further right is better; the dotted line is chance."
@@ -104,13 +109,13 @@ def table_chart(name: str, section: Section) -> Chart | None:
         title, note = "The largest coefficients", "Right of 0, a higher value goes with failure."
     elif name == "shap":
         labels, column = [row["Input"] for row in rows[:_TOP_INPUTS]], "Mean size"
-        colours = [_DIRECTION_COLOURS[str(row["More goes with"])] for row in rows]
-        title, note = "SHAP summary", "More of a red input goes with higher risk, of a blue one with lower."
+        marks = [_DIRECTION_MARKS[str(row["More goes with"])] for row in rows]
+        title, note = "SHAP summary", "More of an input goes with higher risk (▲), lower risk (▼) or either (●)."
     else:
         return None
     points = [
-        (escape(str(label), quote=False), colour, *score.values)
-        for label, colour, row in zip(labels, colours or [PRIMARY] * len(rows), rows, strict=False)
+        (escape(str(label), quote=False), *mark, *score.values)
+        for label, mark, row in zip(labels, marks or [_PLAIN] * len(rows), rows, strict=False)
         if isinstance(score := row[column], Score) and score.values
     ]
     return Chart(title, f"{note} Bars are 95% intervals.", _forest(points, column, guide)) if points else None
@@ -123,10 +128,10 @@ def _forest(points: Sequence[tuple[object, ...]], axis: str, guide: float) -> go
             y=[place] * 3,
             mode="lines+markers",
             line={"color": colour, "width": 2},
-            marker={"size": [9, 0, 0], "opacity": 1, "line": {"width": 0}},
+            marker={"size": [10, 0, 0], "symbol": symbol, "opacity": 1, "line": {"width": 0}},
             hovertemplate="%{x:.3f}<extra></extra>",
         )
-        for place, (_, colour, *estimate) in enumerate(points)
+        for place, (_, colour, symbol, *estimate) in enumerate(points)
     ]
     labels = {"tickvals": list(range(len(points))), "ticktext": [point[0] for point in points]}
     drawn = figure(

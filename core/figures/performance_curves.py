@@ -21,7 +21,12 @@ Models = Mapping[str, Performance]
 _SHARE = {"range": [0, 1.03], "tickformat": ".0%"}
 _FEWEST_POINTS = 4  # A ROC curve thinned to its ends would be taken for chance.
 _GUIDE = {"color": MUTED, "width": 1, "dash": "dot"}
-_GROUP_COLOURS = {"Lowest third": LOWERS, "Middle third": MUTED, "Highest third": RAISES}
+_DASHES = ("solid", "8px,3px", "3px,2px", "10px,3px,2px,3px", "16px,4px", "10px,2px,2px,2px,2px,2px")
+_GROUP_STYLES = {
+    "Lowest third": (LOWERS, "dot", "triangle-down"),
+    "Middle third": (MUTED, "dash", "circle"),
+    "Highest third": (RAISES, "solid", "triangle-up"),
+}
 
 
 def roc_figure(models: Models, shareable: bool = False) -> go.Figure | None:
@@ -96,12 +101,14 @@ def timing_figure(timing: Timing, shareable: bool = False) -> go.Figure | None:
     traces = []
     hidden = hidden_groups([(group.failures[-1], group.patients - group.failures[-1]) for group in timing.groups])
     for group, hide in zip(timing.groups, hidden, strict=True):
-        colour, failures, kept = _GROUP_COLOURS[group.name], np.array(group.failures), list(range(1, len(timing.hours)))
+        colour, dash, symbol = _GROUP_STYLES[group.name]
+        failures, kept = np.array(group.failures), list(range(1, len(timing.hours)))
         if shareable:
             kept = [] if hide else spaced_points(failures[:, None], [failures[-1]])
-        traces.append(go.Scatter(x=timing.hours, y=group.predicted, name=group.name, mode="lines", line_color=colour))
+        line = {"color": colour, "dash": dash}
+        traces.append(go.Scatter(x=timing.hours, y=group.predicted, name=group.name, mode="lines", line=line))
         if kept:
-            traces.append(_points(np.take(timing.hours, kept), failures[kept], group.patients, colour))
+            traces.append(_points(np.take(timing.hours, kept), failures[kept], group.patients, colour, symbol))
     return _figure(
         traces,
         [],
@@ -132,7 +139,7 @@ def _colours(models: Models) -> dict[str, str]:
 
 def _traces(lines: Mapping[str, Line], models: Models, pattern: str = ".0%") -> list[go.Scatter]:
     traces: list[go.Scatter] = []
-    colours = _colours(models)
+    colours, dashes = _colours(models), dict(zip(models, cycle(_DASHES)))
     for title, line in lines.items():
         if len(line.x) < _FEWEST_POINTS:
             continue
@@ -148,13 +155,13 @@ def _traces(lines: Mapping[str, Line], models: Models, pattern: str = ".0%") -> 
                 hovertemplate=f"{value} ({low} to {high}) at %{{x}}<extra></extra>",
                 name=escape(title),
                 mode="lines",
-                line={"color": colours[title], "width": 2},
+                line={"color": colours[title], "width": 2, "dash": dashes[title]},
             )
         )
     return traces
 
 
-def _points(x: Any, failures: np.ndarray, patients: Any, colour: str) -> go.Scatter:
+def _points(x: Any, failures: np.ndarray, patients: Any, colour: str, symbol: str = "circle") -> go.Scatter:
     shares = failures / patients
     low, high = wilson_limits(shares, patients)
     errors = {"array": (high - shares).round(2).tolist(), "arrayminus": (shares - low).round(2).tolist()}
@@ -163,7 +170,7 @@ def _points(x: Any, failures: np.ndarray, patients: Any, colour: str) -> go.Scat
         y=shares.round(2).tolist(),
         error_y={**errors, "thickness": 1, "width": 0},
         mode="markers",
-        marker={"color": colour, "size": 7},
+        marker={"color": colour, "size": 8, "symbol": symbol},
         hovertemplate="Observed %{y}<extra></extra>",
         showlegend=False,
     )

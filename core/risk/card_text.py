@@ -4,7 +4,7 @@ from datetime import datetime
 
 from ..cohort.criteria import PRESETS, Criteria
 from ..metrics import Estimate
-from ..times import say_time
+from ..times import say_time, to_local
 from .card import Act, Card
 from .drift import Outcomes
 
@@ -29,8 +29,8 @@ def card_sections(card: Card, timezone: str) -> dict[str, dict[str, str]]:
     }
     performance = {"Cross-validated AUROC": f"{say_estimate(card.cross_validated_auroc)}, on the training patients"}
     if data:
-        source["Extubated"] = f"{data.first_extubation:%b %Y} to {data.last_extubation:%b %Y}"
-        source["Export"] = f"{data.stays:,} stays to {say_day(data.end)}, checksum {data.fingerprint[:8]}"
+        source["Extubated"] = f"{say_day(data.first_extubation, timezone)} to {say_day(data.last_extubation, timezone)}"
+        source["Export"] = f"{data.stays:,} stays to {say_day(data.end, timezone)}, checksum {data.fingerprint[:8]}"
         performance = outcome_lines(data.held_out, "Held-out patients") | performance
     return {"Performance": performance, "Training data": source, "This version": model}
 
@@ -49,7 +49,7 @@ def outcome_lines(outcomes: Outcomes, who: str) -> dict[str, str]:
 def version_row(card: Card, timezone: str) -> dict[str, str]:
     return {
         "Trained": say_act(card.trained, timezone),
-        "Data to": say_day(card.data.end) if card.data else "not recorded",
+        "Data to": say_day(card.data.end, timezone) if card.data else "not recorded",
         "Patients": f"{card.failure_rate.n:,}",
         "Held-out AUROC": say_held_out(card),
         "Note reader": card.provenance.reader_title,
@@ -73,8 +73,9 @@ def say_act(act: Act | None, timezone: str) -> str:
     return f"{say_time(act.time, timezone)}, by {act.by}" if act else "not recorded"
 
 
-def say_day(time: datetime) -> str:
-    return f"{time.day} {time:%b %Y}"
+def say_day(time: datetime, timezone: str) -> str:
+    local = to_local(time, timezone)
+    return f"{local.day} {local:%b %Y}"
 
 
 def say_criteria(criteria: Criteria) -> str:

@@ -143,6 +143,12 @@ class Table:
     note: str
     rows: list[dict[str, Cell]]
 
+    @property
+    def intervals(self) -> int:
+        """How many of the columns hold an estimate with its interval."""
+        cells = self.rows[0].values() if self.rows else ()
+        return sum(isinstance(cell, Score) or (isinstance(cell, Share) and cell.as_rate) for cell in cells)
+
     def safe(self) -> "Table":
         """The form that may leave the hospital. A figure drawn from it is as safe."""
         rows: list[dict[str, Cell]] = [
