@@ -7,12 +7,12 @@ import streamlit as st
 from core.commands.audit_patient import audit_store
 from core.errors import UserError
 from core.guidelines.answers import REPLIES, Reply
-from core.guidelines.catalogue import TAGS
+from core.guidelines.catalogue import MODES, TAGS, forbidding
 from core.guidelines.conditions import QUESTIONS, Finding
 from core.guidelines.consultations import Consultation
 from core.guidelines.patient import Patient
 from core.guidelines.reviews import COMMENT_CHARACTERS, ERRORS, HARMS, Review, what_was_shown
-from core.guidelines.verdicts import MODES, SOURCES, ModelAdvice, forbidding, in_brief
+from core.guidelines.verdicts import SOURCES, ModelAdvice
 from core.workspace import digest
 
 from .access import checked, current_user, record
@@ -51,6 +51,16 @@ def draw_questions(page: Page, patient: Patient, advised: Sequence[str | None]) 
         with section, st.container(gap="xsmall"):
             for tag in others:
                 _draw_question(page, patient, tag)
+
+
+def offer_high_extubation_risk(page: Page, patient: Patient) -> None:
+    """For a patient whom the extubation model puts at high risk, if confirming that would change the rules' verdict."""
+    tag = "high_extubation_risk"
+    if tag in patient.ruling.provisional:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            text = "The guideline rules count that risk only if you confirm it. They would then say"
+            notice(f"{text}: {_if_yes(patient, tag)}.", "warning")
+            st.button("Confirm high risk", on_click=checked(_store_answers), args=(page, patient, {tag: "yes"}))
 
 
 def _draw_group(page: Page, patient: Patient, title: str, tags: Sequence[str]) -> None:
@@ -100,7 +110,7 @@ def _if_yes(patient: Patient, tag: str) -> str:
         return ""
     if barred := [mode for mode in MODES if forbidding(mode, [tag])]:
         return f"no {' or '.join(barred)}"
-    return in_brief(patient.supposing(tag)) if tag in patient.ruling.provisional else ""
+    return patient.in_brief(patient.supposing(tag)) if tag in patient.ruling.provisional else ""
 
 
 def _store_answers(page: Page, patient: Patient, replies: Mapping[str, Reply]) -> None:

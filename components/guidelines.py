@@ -8,13 +8,14 @@ import pandas as pd
 import streamlit as st
 
 from core.commands.audit_patient import audit_store, opinion_job, start_opinion
-from core.guidelines.catalogue import CONDITIONS, QUANTITIES, RECOMMENDATIONS, UNREVIEWED
+from core.guidelines.catalogue import CONDITIONS, MODES, QUANTITIES, RECOMMENDATIONS, UNREVIEWED
 from core.guidelines.chart import CHART_HOURS, Document
 from core.guidelines.consultations import Consultation, chart_of
 from core.guidelines.documents import with_documents
+from core.guidelines.measured import ON_VENTILATOR
 from core.guidelines.patient import Patient
 from core.guidelines.recorded import Recorded, recorded_cases
-from core.guidelines.verdicts import MODES, ModelAdvice, ShownAdvice, alerts, headline, in_brief
+from core.guidelines.verdicts import ModelAdvice, alerts, headline
 from core.jobs import Job, JobStatus
 from core.templates import render
 
@@ -31,10 +32,6 @@ class Audit:
     patient: Patient
     model: ModelAdvice
     consultation: Consultation | None
-
-    @property
-    def advice(self) -> ShownAdvice:
-        return self.patient.shown(self.model.choice)
 
 
 def audit_of(page: Page, stay: int, time: datetime, model: ModelAdvice) -> Audit:
@@ -77,7 +74,13 @@ def draw_details(page: Page, audit: Audit) -> None:
         draw_questions(page, audit.patient, [audit.model.choice, *suggested])
     with rest:
         st.subheader("What the rules were given")
-        draw("guideline_case", patient=audit.patient, quantities=QUANTITIES, conditions=CONDITIONS)
+        draw(
+            "guideline_case",
+            patient=audit.patient,
+            quantities=QUANTITIES,
+            conditions=CONDITIONS,
+            plain_mark=ON_VENTILATOR,
+        )
         st.subheader("Your review")
         draw_review(page, audit.patient, audit.model, audit.consultation or Consultation())
 
@@ -95,7 +98,6 @@ def _verdicts(audit: Audit, asking: bool, offer: bool) -> dict[str, Any]:
         "asking": asking,
         "offer": offer,
         "headline": headline,
-        "in_brief": in_brief,
         "conditions": CONDITIONS,
         "quantities": QUANTITIES,
         "recommendations": RECOMMENDATIONS,

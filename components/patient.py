@@ -79,7 +79,7 @@ def draw_course(page: Page, view: PatientView) -> None:
         st.subheader("Risk over time" if model else "Score over time")
         if any(patient.withheld is None for patient in view.trend):
             chart(figures.risk_over_time(view, model, page.timezone))
-            st.caption("Had the patient been extubated at each time. Grey stretches have no number: hover to see why.")
+            st.caption("Had the patient been extubated at each time. Grey stretches have no number: tap to see why.")
         else:
             st.caption(f"There has been no number in the last {HISTORY_HOURS} h.")
     if after and model:

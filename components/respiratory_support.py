@@ -10,7 +10,7 @@ from core.access.log import LISTED
 from core.commands.audit_patient import audit_store
 from core.guidelines.patient import Patient
 from core.guidelines.recorded import Recorded, recorded_cases
-from core.guidelines.verdicts import alerts
+from core.guidelines.verdicts import Alert, alerts
 from core.risk.ward import matches
 from core.support import wording
 from core.support.advisor import Present, model_choice, past_estimates, past_patients
@@ -23,21 +23,15 @@ from .respiratory_support_links import open_support, support_link
 from .shell import Page
 
 _MOST_PAST = 40
-_MARKS = {
-    "contraindication": "⊘ {}",
-    "suspicion": "⊘ {}",
-    "danger": "⚠ {}",
-    "disagreement": "≠ Disagrees with the model",
-}
 
 
 @dataclass(frozen=True)
 class _Line:
     row: dict[str, Any]
     link: str
-    contraindicated: bool
-    rules: str
-    alerts: list[str]
+    patient: Patient
+    withheld: bool
+    alerts: list[Alert]
 
 
 def present(page: Page) -> Present:
@@ -71,7 +65,7 @@ def draw_list(page: Page, choices: Choices, model: SupportModel | None, search: 
         return
     lines = _lines(page, choices, rows, past)
     if not past:
-        lines.sort(key=lambda line: (pd.notna(line.row["withheld"]), -abs(_difference(line.row))))
+        lines.sort(key=lambda line: (pd.notna(line.row["withheld"]), -_risk(line.row)))
     record(LISTED, *rows["hospitalization_id"], detail="Respiratory support")
     values = {"past": past, "choices": choices, "timezone": page.timezone, "wording": wording}
     if place := draw_choices("support_list", key="support-list", lines=lines, **values):
@@ -80,8 +74,8 @@ def draw_list(page: Page, choices: Choices, model: SupportModel | None, search: 
                 open_support(page, line.row["hospitalization_id"], choices.setting, past)
 
 
-def _difference(row: dict[str, Any]) -> float:
-    return row["effect"] if wording.has_estimate(row) else 0
+def _risk(row: dict[str, Any]) -> float:
+    return min(row["y0"], row["y1"]) if wording.has_estimate(row) else 0
 
 
 def _lines(page: Page, choices: Choices, rows: pd.DataFrame, past: bool) -> list[_Line]:
@@ -89,10 +83,9 @@ def _lines(page: Page, choices: Choices, rows: pd.DataFrame, past: bool) -> list
     cases = _cases(page.build, tuple(zip(rows["stay"], rows["time"], strict=True)), page)
     for row, case in zip(rows.to_dict("records"), cases, strict=True):
         patient, choice = Patient.of(case, answers.get(case.hospitalization_id, ())), model_choice(row)
-        grave = (alert for alert in alerts(choice, patient.ruling, None, patient.suspected) if alert.kind in _MARKS)
-        marks = [_MARKS[alert.kind].format(alert.title) for alert in grave]
+        found = alerts(choice, patient.ruling, None, patient.suspected)
         link = support_link(page, row["hospitalization_id"], choices.setting, past)
-        lines.append(_Line(row, link, patient.shown(choice).withheld, patient.headline, marks))
+        lines.append(_Line(row, link, patient, patient.shown(choice).withheld, found))
     return lines
 
 

@@ -59,7 +59,7 @@ def chosen_patient(page: Page) -> Chosen | None:
     query = st.query_params
     if found := query.get("patient") and _stays_by_token(page.build, page).get(query["patient"]):
         stay, hospitalization_id = found
-        record("opened patient", hospitalization_id)
+        record("opened patient", hospitalization_id, detail="Respiratory support")
         setting: Setting = "after_extubation" if query.get("support") == "after_extubation" else "first"
         time = chosen_time(page) if query.get("at") else page.bedside.dataset.end
         return Chosen(stay, hospitalization_id, setting, query.get("when") == "past", time)

@@ -6,7 +6,9 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from core.guidelines.catalogue import MODES
 from core.guidelines.verdicts import ModelAdvice
+from core.risk.bedside import Assessment
 from core.support import wording
 from core.support.advisor import advised, model_choice
 from core.support.choices import EXTENSION, Choices
@@ -15,8 +17,10 @@ from core.support.sensitivity import GAMMAS, effect_bounds
 from core.support.store import FINAL, SupportModel
 from core.templates import render
 
-from . import guidelines
+from . import guidelines, ward
+from .guideline_entry import offer_high_extubation_risk
 from .html import draw, scripted
+from .navigation import open_patient, token_of
 from .patient import draw_printable
 from .respiratory_support import patients, present, with_names
 from .respiratory_support_links import Chosen, draw_way_back
@@ -33,11 +37,11 @@ class SupportView:
 
     @property
     def advice(self) -> ModelAdvice:
-        """Reasons for a difference are left out of the headline unless the difference is advised on."""
-        choice = model_choice(self.row)
-        reasons = self.explanation.reasons[:_TOP_REASONS] if self.explanation and choice in ("NIV", "HFNC") else []
+        """Its reasons are the strongest findings in favour of the mode that it advises, if it advises one."""
+        choice, reasons = model_choice(self.row), self.explanation.reasons if self.explanation else []
+        favouring = [f"{reason.text} favours {choice}" for reason in reasons if wording.favoured(reason) == choice]
         summary = wording.say_why(self.row, self.choices)
-        return ModelAdvice(choice, summary, tuple(map(wording.say_reason, reasons)), wording.say_advice(self.row))
+        return ModelAdvice(choice, summary, tuple(favouring[:_TOP_REASONS]), wording.say_advice(self.row))
 
 
 def view_of(page: Page, chosen: Chosen, model: SupportModel | None) -> SupportView | None:
@@ -47,11 +51,13 @@ def view_of(page: Page, chosen: Chosen, model: SupportModel | None) -> SupportVi
 def draw_patient(page: Page, view: SupportView, model: SupportModel | None) -> None:
     row = view.row
     audit = guidelines.audit_of(page, row["stay"], row["time"].to_pydatetime(), view.advice)
+    extubation = _extubation_risk(page, view)
     values = {
         "view": view,
         "row": row,
         "model": model,
-        "barred": [mode for mode in ("NIV", "HFNC") if audit.patient.shown(mode).withheld],
+        "extubation": extubation,
+        "barred": [mode for mode in MODES if audit.patient.shown(mode).withheld],
         "bounds": view.explanation and {g: effect_bounds(row["y1"], row["y0"], row["propensity"], g) for g in GAMMAS},
         "out_of_fold": row.get("fold", FINAL) > FINAL,
         "timezone": page.timezone,
@@ -59,19 +65,31 @@ def draw_patient(page: Page, view: SupportView, model: SupportModel | None) -> N
     }
     footer = [EXTENSION] * view.choices.is_extension + [DISCLAIMER]
     scripted("top", st.query_params["patient"], key="to-top")
-    identity, actions = st.columns([5, 2], vertical_alignment="bottom")
+    identity, actions = st.columns([3, 2], vertical_alignment="bottom")
     with identity:
         draw("support_patient", part="identity", **values)
     with actions, st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
+        if view.choices.is_extension and st.button("Extubation risk"):
+            open_patient(page, token_of(page, row["hospitalization_id"]), past="start" in row)
         draw_way_back(page)
         printed = {"verdicts": guidelines.verdicts_html(page, audit), "simulated": page.bedside.dataset.simulated}
         draw_printable(
             render("support_patient", part="print", footer=footer, **printed, **values), row["hospitalization_id"]
         )
+    if extubation and extubation.band == "Higher than usual":
+        offer_high_extubation_risk(page, audit.patient)
     guidelines.draw_verdicts(page, audit)
     if view.explanation:
         draw("support_patient", part="estimate", **values)
     guidelines.draw_details(page, audit)
+
+
+def _extubation_risk(page: Page, view: SupportView) -> Assessment | None:
+    """What the ward says of a patient whose support afterwards is still to be chosen."""
+    if not view.choices.is_extension or "start" in view.row:
+        return None
+    ventilated = ward.ventilated(page, view.row["time"].to_pydatetime())
+    return next((patient.now for patient in ventilated if patient.now.row["stay"] == view.row["stay"]), None)
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)

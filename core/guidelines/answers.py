@@ -89,7 +89,9 @@ def answered(recorded: Mapping[str, Finding], answers: Sequence[Answer], time: d
             continue
         records, hours = recorded.get(tag, Finding()), QUESTIONS[tag].get("hours")
         lapsed = hours is not None and time - answer.time > timedelta(hours=hours)
-        if not lapsed and records.holds in (None, answer.records_said):
+        hinted_since = records.holds is None and records.time is not None and records.time > answer.time
+        outdated = records.holds not in (None, answer.records_said) or (hinted_since and answer.reply == "no")
+        if not lapsed and not outdated:
             overrules = records.holds not in (None, REPLIES[answer.reply])
             source = f"Answered, against the records ({records.source})" if overrules else "Answered"
             findings[tag] = Finding(REPLIES[answer.reply], source, answer.time, answer.author)

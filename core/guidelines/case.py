@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Strict
 from pydantic_core import PydanticCustomError
 
-from .catalogue import TAGS
+from .catalogue import RATIOS, TAGS
 
 Advice = Literal["NIV", "HFNC", "indifferent"]
 LIMITS = {
@@ -61,9 +61,10 @@ class Case(BaseModel):
     @property
     def values(self) -> dict[str, float | None]:
         """Each number, and the two ratios."""
-        ratios = {"pf_ratio": self.pao2, "sf_ratio": self.spo2}
-        return {name: getattr(self, name) for name in LIMITS} | {
-            name: round(value / self.fio2, 6) if value and self.fio2 else None for name, value in ratios.items()
+        values = {name: getattr(self, name) for name in LIMITS}
+        return values | {
+            name: round(values[over] / values[under], 6) if values[over] and values[under] else None
+            for name, (over, under) in RATIOS.items()
         }
 
     @property

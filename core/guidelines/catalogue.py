@@ -1,9 +1,11 @@
 """The guidelines' recommendations, and the conditions and values that a case can have."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..resources import asset_table
 
+MODES = ("NIV", "HFNC")
 TABLES = asset_table("guidelines")
 UNREVIEWED = "The order of the rules and the contraindications have had no clinician's review."
 
@@ -75,6 +77,18 @@ QUANTITIES = {
     "sbp": Quantity("Systolic pressure", " mmHg"),
     "age": Quantity("Age", " years"),
 }
+RATIOS = {"pf_ratio": ("pao2", "fio2"), "sf_ratio": ("spo2", "fio2")}
+_FORBIDDING = {
+    "NIV": {"stop", "blocks_niv"},
+    "HFNC": {"stop", "blocks_hfnc"},
+    "either": {"stop", "blocks_niv", "blocks_hfnc"},
+}
+
+
+def forbidding(choice: str | None, conditions: Iterable[str]) -> list[str]:
+    """Those of the conditions that rule out "NIV", "HFNC" or "either". Nothing rules out any other choice."""
+    effects = _FORBIDDING.get(choice or "", set())
+    return [name for name in conditions if effects.intersection(CONDITIONS[name].effects)]
 
 
 def say_value(name: str, value: float) -> str:

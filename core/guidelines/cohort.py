@@ -13,11 +13,12 @@ from ..errors import UserError
 from ..jobs import OnStep, quietly
 from ..resources import code_digest
 from ..workspace import atomically, digest
+from .catalogue import MODES
 from .consultations import case_key, charts_of
 from .engine import Alignment, Verdict
 from .patient import Patient, patients_at
 from .store import AuditStore
-from .verdicts import MODES, ModelAdvice, between, headline
+from .verdicts import ModelAdvice, between, headline
 
 PAIRS = {
     "model_rules": "Model and rules",
@@ -35,7 +36,6 @@ KINDS = {
     "model_rules": "Model against rules",
     "model_llm": "Model against language model",
     "rules_llm": "Rules against language model",
-    "no_preference": "Model has no preference",
 }
 """The kinds of disagreement, gravest first. A patient is queued under the first that applies."""
 
@@ -181,7 +181,6 @@ def _disagreements(
 ) -> Iterator[str]:
     if any(mode == advice or (llm and llm.preferred in (mode, "either")) for mode in ruled_out):
         yield "contraindicated"
-    differing = [pair for pair in KINDS if pairs.get(pair) == "not_aligned"]
-    yield from (pair for pair in differing if advice in MODES or pair == "rules_llm")
-    if differing:
-        yield "no_preference"
+    for pair in KINDS:
+        if pairs.get(pair) == "not_aligned" and (advice in MODES or pair == "rules_llm"):
+            yield pair

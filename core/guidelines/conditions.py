@@ -47,6 +47,7 @@ class Course:
     oxygen: Sequence[OxygenRow]
     vasopressor_charted: datetime | None
     charts_infusions: bool
+    copious_secretions_noted: datetime | None
     code_status: tuple[datetime, str] | None
 
     @property
@@ -66,6 +67,8 @@ def recorded_findings(course: Course, values: Mapping[str, Value]) -> dict[str, 
         "agitation": _agitation(course),
         "niv_break": _niv_pause(course),
     }
+    if noted := course.copious_secretions_noted:
+        others["copious_secretions"] = Finding(None, "A respiratory-therapy note says so", noted)
     if course.code_status and course.code_status[1] == "Comfort care":
         others["palliative_dyspnea"] = Finding(None, "The code status is comfort care", course.code_status[0])
     return found | {tag: finding for tag, finding in others.items() if finding}
@@ -73,14 +76,11 @@ def recorded_findings(course: Course, values: Mapping[str, Value]) -> dict[str, 
 
 def with_consequences(findings: Mapping[str, Finding]) -> dict[str, Finding]:
     """Every condition, in the order of asking. One that cannot hold without another is false when that is."""
-    whole = {tag: findings.get(tag, _UNKNOWN) for tag in QUESTIONS}
+    whole = {tag: findings.get(tag, Finding()) for tag in QUESTIONS}
     for tag, question in QUESTIONS.items():
         if "needs" in question and whole[tag].holds is None and whole[question["needs"]].holds is False:
             whole[tag] = replace(whole[question["needs"]], answered_by=None, source="Follows from another finding")
     return whole
-
-
-_UNKNOWN = Finding()
 
 
 @cache

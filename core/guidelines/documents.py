@@ -8,21 +8,32 @@ from typing import Any
 import pandas as pd
 
 from ..cohort.dataset import Dataset
+from ..cohort.features import at_moments
+from ..records.database import literals
+from ..records.schema import VENTILATOR_COLUMNS
 from ..records.vocabulary import MEASURES
+from ..support.features import IS_HIGH_FLOW_CANNULA
 from .chart import CHART_HOURS, Document
 from .measured import DEVICES
 from .patient import Patient
-from .recorded import by_moment, open_at
+from .recorded import by_moment
 
 _BATCH = 200
 _STEP_HOURS = 6
 _RECENT = f"time < t AND time >= t - INTERVAL {CHART_HOURS} HOUR"
 
 # Hourly rows would crowd out the notes, so each measure keeps its last value in every few hours, and its range.
+# Off the ventilator, settings since the last row that names a device may be the next one's, and would give it away.
 _SERIES = f"""
+WITH named AS (
+    SELECT moment, CASE WHEN arg_max(device, (time, device)) IN ('imv', 't_piece') THEN t ELSE max(time) END AS until
+    FROM moments JOIN respiratory USING (stay)
+    WHERE time < t AND device <> 'other' AND NOT {IS_HIGH_FLOW_CANNULA} GROUP BY moment, t
+)
 SELECT moment, name::VARCHAR AS measure, min(hours(time, t)) AS ago,
     arg_max(value, (time, value)), min(value), max(value)
-FROM moments JOIN measurements USING (stay) WHERE {_RECENT}
+FROM moments JOIN measurements USING (stay) LEFT JOIN named USING (moment)
+WHERE {_RECENT} AND (time <= until OR measure NOT IN ({literals([*VENTILATOR_COLUMNS, "auto_peep", "rsbi"])}))
 GROUP BY moment, measure, floor(hours(time, t) / {_STEP_HOURS}) ORDER BY moment, measure, ago DESC
 """
 _DEVICES = f"""
@@ -44,7 +55,7 @@ def with_documents(dataset: Dataset, patients: Iterable[Patient]) -> Iterator[tu
     waiting = iter(patients)
     while batch := list(islice(waiting, _BATCH)):
         moments = pd.DataFrame([(each.recorded.stay, each.recorded.time) for each in batch], columns=["stay", "time"])
-        with open_at(dataset, moments, "measurements", "respiratory", "documents", "notes") as connection:
+        with at_moments(dataset.records, moments, "measurements", "respiratory", "documents", "notes") as connection:
             series, devices, texts = (by_moment(connection, query) for query in (_SERIES, _DEVICES, _TEXTS))
         for moment, patient in enumerate(batch):
             notes = [

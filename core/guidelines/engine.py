@@ -4,7 +4,18 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from .case import Advice, Case
-from .catalogue import CONDITIONS, EFFECTS, FLAGS, QUANTITIES, RECOMMENDATIONS, TABLES, Recommendation, say_value
+from .catalogue import (
+    CONDITIONS,
+    EFFECTS,
+    FLAGS,
+    QUANTITIES,
+    RATIOS,
+    RECOMMENDATIONS,
+    TABLES,
+    Recommendation,
+    forbidding,
+    say_value,
+)
 from .logic import Criterion, Facts, first_clause, parse
 
 Answer = Literal["yes", "no", "either", "insufficient_data"]
@@ -18,11 +29,14 @@ class Verdict:
     hfnc: Answer
     preferred: Preference
 
+    def modes_with(self, answer: Answer) -> list[str]:
+        return [mode for mode, given in (("NIV", self.niv), ("HFNC", self.hfnc)) if given == answer]
+
     def alignment(self, advice: Advice | None) -> Alignment:
         """Whether `advice`, from a model or the care given, is in line with this verdict."""
         if advice is None:
             return "undetermined"
-        if {"NIV": self.niv, "HFNC": self.hfnc}.get(advice) == "no":
+        if advice in self.modes_with("no"):
             return "not_aligned"
         if self.preferred == "clinician_review":
             return "undetermined"
@@ -54,10 +68,9 @@ class Ruling:
     def recommendations(self) -> list[Recommendation]:
         return [RECOMMENDATIONS[name] for name in self.rules]
 
-    def ruled_out_by(self, mode: str) -> list[str]:
+    def ruled_out_by(self, mode: str | None) -> list[str]:
         """The contraindications that forbid "NIV", "HFNC" or "either". Not being first choice is none."""
-        forbidding = _FORBIDDING.get(mode, set())
-        return [name for name in self.contraindications if forbidding & set(CONDITIONS[name].effects)]
+        return forbidding(mode, self.contraindications)
 
     def as_fields(self) -> dict[str, Any]:
         listed = ("rules", "contraindications", "warnings", "provisional")
@@ -82,12 +95,6 @@ _VERDICTS = {name: Verdict(*answers) for name, answers in TABLES["verdicts"].ite
 _STEPS = {step: [(parse(line["when"], _TERMS), line) for line in lines] for step, lines in TABLES["steps"].items()}
 _FLAGS = {name: parse(flag.when or "", {}) for name, flag in FLAGS.items()}
 _NO_CONDITIONS = dict.fromkeys([*CONDITIONS, *EFFECTS], False)
-_FORBIDDING = {
-    "NIV": {"stop", "blocks_niv"},
-    "HFNC": {"stop", "blocks_hfnc"},
-    "either": {"stop", "blocks_niv", "blocks_hfnc"},
-}
-_RATIO_PARTS = {"pf_ratio": ("pao2", "fio2"), "sf_ratio": ("spo2", "fio2")}
 
 
 @dataclass(frozen=True)
@@ -109,7 +116,7 @@ def audit(case: Case) -> Ruling:
     facts, supposing = path.facts, values | {"conditions": True}
     grounds = _unfolded(path.criterion.grounds(facts), present)
     unknown = path.criterion.truth(facts) is None
-    missing = {part for name in grounds for part in _RATIO_PARTS.get(name, [name]) if facts[part] is None}
+    missing = {part for name in grounds for part in RATIOS.get(name, [name]) if facts[part] is None}
     grounds = [name for name in dict.fromkeys([*grounds, *path.line.get("shows", ())]) if _is_telling(name, facts)]
     return Ruling(
         verdict=path.verdict,

@@ -10,15 +10,14 @@ import pandas as pd
 from ..cohort.dataset import Dataset
 from .answers import Answer, Answers, answered
 from .case import LIMITS, Case
-from .catalogue import QUANTITIES, TAGS
+from .catalogue import QUANTITIES, RATIOS, TAGS, forbidding
 from .conditions import QUESTIONS, Finding, with_consequences
 from .engine import Ruling, Verdict, audit
 from .measured import FROM_FLOW, VENOUS, Value
 from .recorded import Recorded, recorded_cases
-from .verdicts import ShownAdvice, forbidding, headline, shown_advice
+from .verdicts import ShownAdvice, headline, in_brief, shown_advice
 
 _SUSPICION = timedelta(days=7)
-_RATIOS = {"pf_ratio": ("pao2", "fio2"), "sf_ratio": ("spo2", "fio2")}
 _ESTIMATES = {
     VENOUS: "It rests on a venous gas: confirm with an arterial one.",
     FROM_FLOW: "It rests on an FiO2 estimated from flow.",
@@ -74,17 +73,17 @@ class Patient:
 
     @property
     def likely_alternatives(self) -> dict[str, Verdict]:
-        """The verdict if each illness proved true that the patient's history or a recent code makes likely."""
+        """The verdict if each likely condition proved true. One that forbids a mode has an alert instead."""
         histories = {tag: QUESTIONS[tag].get("likely_with") for tag in self.ruling.provisional}
         return {
             tag: self.supposing(tag)
             for tag, history in histories.items()
-            if not TAGS[tag].effects and (tag in self.suspected or (history and self.findings[history].holds))
+            if not forbidding("either", [tag]) and (tag in self.suspected or (history and self.findings[history].holds))
         }
 
     def unchecked_against(self, mode: str | None) -> list[str]:
         """The unconfirmed conditions that would rule out "NIV" or "HFNC"."""
-        return forbidding(mode, (tag for tag, found in self.findings.items() if found.holds is None)) if mode else []
+        return forbidding(mode, (tag for tag, found in self.findings.items() if found.holds is None))
 
     @cached_property
     def suspected(self) -> list[str]:
@@ -112,13 +111,18 @@ class Patient:
         verdict = self.ruling.verdict
         return "Check first" if self.shown(verdict.preferred).withheld else headline(verdict)
 
+    def in_brief(self, verdict: Verdict) -> str:
+        """A supposed verdict, for the middle of a sentence. It never suggests a mode that may be contraindicated."""
+        withheld = any(self.shown(choice).withheld for choice in (verdict.preferred, *verdict.modes_with("yes")))
+        return "check first" if withheld else in_brief(verdict)
+
     @property
     def has_answers(self) -> bool:
         return any(finding.answered_by for finding in self.findings.values())
 
     @property
     def deciding_values(self) -> set[str]:
-        return {part for name in self.ruling.grounds for part in _RATIOS.get(name, [name])} & self.values.keys()
+        return {part for name in self.ruling.grounds for part in RATIOS.get(name, [name])} & self.values.keys()
 
     @property
     def estimates(self) -> list[str]:

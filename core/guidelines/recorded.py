@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -10,15 +9,20 @@ from typing import Any
 import pandas as pd
 
 from ..cohort.dataset import Dataset
+from ..cohort.features import at_moments
+from ..cohort.observations import NOTE_HOURS
 from ..records.database import Connection, literals
+from ..support.patients import ADULT_AGE
 from .conditions import Code, Course, Finding, recorded_findings
 from .measured import GAS_HOURS, OXYGEN_HOURS, VITAL_HOURS, Charted, OxygenRow, Spell, Value, chosen_values
 
 LOOK_BACK_HOURS = 48
-ADULT_AGE = 18
 
 _BATCH = 2000
-_TABLES = ("stays", "gases", "measurements", "respiratory", "runs", "locations", "diagnoses", "doses", "code_status")
+_TABLES = (
+    *("stays", "gases", "measurements", "respiratory", "runs", "locations", "diagnoses", "doses", "code_status"),
+    "observations",
+)
 _RECENT = f"time < t AND time >= t - INTERVAL {LOOK_BACK_HOURS} HOUR"
 _ENDED = "CASE WHEN until < t THEN until END"
 _QUERIES = {
@@ -41,6 +45,10 @@ _QUERIES = {
         WHERE time < t AND NOT own_bill ORDER BY ALL""",
     "vasopressors": """SELECT moment, max(time) FROM moments JOIN doses USING (stay)
         WHERE drug_group = 'vasopressor' AND is_rate AND time < t AND coalesce(until >= t, true) GROUP BY moment""",
+    "secretions": f"""SELECT moment, max(time) FROM moments JOIN observations USING (stay)
+        WHERE name = 'sputum_quantity' AND time >= t - INTERVAL {NOTE_HOURS} HOUR AND known_from < t
+            AND coalesce(t <= known_until, true)
+        GROUP BY moment HAVING arg_max_null(level, (time, known_from, note)) = 'high'""",
     "wishes": """SELECT moment, max(time), arg_max(status, (time, limited, status))::VARCHAR
         FROM moments JOIN code_status USING (stay) WHERE time < t GROUP BY moment""",
     "tracheostomy": """SELECT DISTINCT moment FROM moments JOIN respiratory USING (stay)
@@ -67,7 +75,7 @@ def recorded_cases(dataset: Dataset, moments: pd.DataFrame) -> Iterator[Recorded
     first_infusion = dataset.manifest.inventory.first_infusion
     for start in range(0, len(moments), _BATCH):
         batch = moments.iloc[start : start + _BATCH]
-        with open_at(dataset, batch, *_TABLES) as connection:
+        with at_moments(dataset.records, batch, *_TABLES) as connection:
             rows = {name: by_moment(connection, query) for name, query in _QUERIES.items()}
         for moment in range(len(batch)):
             yield _recorded({name: found[moment] for name, found in rows.items()}, first_infusion)
@@ -79,15 +87,6 @@ def by_moment(connection: Connection, query: str) -> dict[int, list[Sequence[Any
     for row in connection.execute(query).fetchall():
         rows[row[0]].append(row[1:])
     return rows
-
-
-@contextmanager
-def open_at(dataset: Dataset, moments: pd.DataFrame, *tables: str) -> Iterator[Connection]:
-    """These tables, and `moments` with the columns `moment` (the row's position), `stay` and `t`."""
-    keys = pd.DataFrame({"moment": range(len(moments)), "stay": moments["stay"].array, "t": moments["time"].array})
-    with dataset.records.open(*tables, stays=keys["stay"].unique().tolist()) as connection:
-        connection.register("moments", keys.astype({"t": "datetime64[us]"}))
-        yield connection
 
 
 def _recorded(rows: dict[str, list[Sequence[Any]]], first_infusion: datetime | None) -> Recorded:
@@ -102,6 +101,7 @@ def _recorded(rows: dict[str, list[Sequence[Any]]], first_infusion: datetime | N
         oxygen=[OxygenRow(*row) for row in rows["oxygen"]],
         vasopressor_charted=next((charted for (charted,) in rows["vasopressors"]), None),
         charts_infusions=first_infusion is not None and first_infusion < time,
+        copious_secretions_noted=next((noted for (noted,) in rows["secretions"]), None),
         code_status=next(((since, status) for since, status in rows["wishes"]), None),
     )
     values = chosen_values(

@@ -7,10 +7,10 @@ import pandas as pd
 from ..metrics import kappa_estimate
 from ..risk.evaluation.sections import Row, Section, no_section
 from ..risk.exploration.cells import SMALL, Count, Score, Share, Table
-from .catalogue import UNREVIEWED
+from .catalogue import MODES, UNREVIEWED
 from .cohort import PAIRS, headlines
 from .reviews import ERRORS, HARMS
-from .verdicts import MODES, SOURCES
+from .verdicts import SOURCES
 
 IN_LINE, FOLLOWED, NOT_FOLLOWED = "In line", "Outcome if given", "Outcome if not given"
 _CHOICES = {"model": "advice", "care": "given"} | {name: f"{name}_preferred" for name in ("rules", "presumed", "llm")}
@@ -91,8 +91,8 @@ def _agreement(table: pd.DataFrame, shared: Shared) -> Section:
         )
     note = (
         "A pair cannot be judged where one side leaves the choice to a clinician, unless it refuses the other's mode. "
-        "A model with no preference is out of line with a verdict for one mode. Kappa is agreement beyond chance, "
-        "where both name a mode. Each share has its 95% interval."
+        "A model that is indifferent or abstains is out of line with a verdict for one mode, but is not queued for "
+        "review. Kappa is agreement beyond chance, where both name a mode. Each share has its 95% interval."
     )
     result = shared(Table(_AGREEMENT, note, rows))
     lines = {row["Pair"]: row for row in result.rows}

@@ -5,19 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from .case import Advice
-from .catalogue import CONDITIONS
+from .catalogue import CONDITIONS, MODES, forbidding
 from .engine import Alignment, Ruling, Verdict
 
-MODES = ("NIV", "HFNC")
 SOURCES = {"model": "Model", "rules": "Guideline rules", "llm": "Language model"}
 
 
 @dataclass(frozen=True)
 class ModelAdvice:
-    """`choice` is None if there is no model for this patient, and "indifferent" if it abstains or is unproven.
-
-    `label` is the headline where it advises no mode, such as "Abstains".
-    """
+    """`choice` is None if the model makes none. `label` is the headline where it names no mode, such as "Abstains"."""
 
     choice: Advice | None = None
     summary: str = ""
@@ -36,7 +32,7 @@ class ShownAdvice:
 
 @dataclass(frozen=True)
 class Alert:
-    kind: Literal["contraindication", "suspicion", "danger", "disagreement", "difference"]
+    kind: Literal["contraindication", "suspicion", "danger", "disagreement"]
     title: str
     text: str
 
@@ -49,11 +45,6 @@ def shown_advice(choice: str | None, ruling: Ruling, suspected: Sequence[str] = 
     for alert in _contraindications([mode for mode in MODES if choice in (mode, "either")], ruling, suspected):
         return ShownAdvice(None, True, f"{alert.title}: {alert.text[0].lower()}{alert.text[1:]}")
     return ShownAdvice(choice if choice in MODES else None)
-
-
-def forbidding(mode: str, conditions: Iterable[str]) -> list[str]:
-    """Those of the conditions that rule out "NIV" or "HFNC"."""
-    return [name for name in conditions if {"stop", f"blocks_{mode.lower()}"} & set(CONDITIONS[name].effects)]
 
 
 def choice_of(verdict: Verdict) -> Advice | None:
@@ -73,7 +64,7 @@ def between(first: Verdict, second: Verdict) -> Alignment:
 def headline(verdict: Verdict) -> str:
     if verdict.preferred != "clinician_review":
         return "NIV or HFNC" if verdict.preferred == "either" else verdict.preferred
-    if "insufficient_data" in (verdict.niv, verdict.hfnc):
+    if verdict.modes_with("insufficient_data"):
         return "Not enough data"
     return "Neither" if verdict.niv == verdict.hfnc == "no" else "Clinician to decide"
 
@@ -83,26 +74,31 @@ def in_brief(verdict: Verdict) -> str:
     said = headline(verdict)
     if verdict.preferred != "clinician_review":
         return said
-    answers = dict(zip(MODES, (verdict.niv, verdict.hfnc), strict=True))
-    leanings = [f"{mode} suggested" for mode in MODES if answers[mode] == "yes"]
-    leanings += [f"not {mode}" for mode in MODES if answers[mode] == "no" and said != "Neither"]
+    leanings = [f"{mode} suggested" for mode in verdict.modes_with("yes")]
+    leanings += [f"not {mode}" for mode in verdict.modes_with("no") if said != "Neither"]
     return ", ".join([*leanings[:1], said.lower()])
 
 
 def alerts(choice: Advice | None, ruling: Ruling, llm: Verdict | None, suspected: Sequence[str] = ()) -> list[Alert]:
-    """The gravest first. A difference is a disagreement in which one side merely has no preference."""
+    """The gravest first. Withheld advice takes no side in a disagreement, nor does a model that names no mode."""
+
+    def withheld(advice: str | None) -> bool:
+        return shown_advice(advice, ruling, suspected).withheld
+
     found = list(_contraindications(MODES, ruling, suspected))
-    # Advice that is withheld is not repeated as one side of a disagreement.
-    if shown_advice(choice, ruling, suspected).withheld:
-        choice, found[-1] = None, replace(found[-1], text=f"{found[-1].text} The model's advice is withheld.")
-    if llm and shown_advice(llm.preferred, ruling, suspected).withheld:
-        llm, found[-1] = None, replace(found[-1], text=f"{found[-1].text} The language model's advice is withheld.")
+    for name, advice in (("model", choice), ("language model", llm.preferred if llm else None)):
+        if withheld(advice):
+            place = 0 if ruling.ruled_out_by(advice) else -1
+            found[place] = replace(found[place], text=f"{found[place].text} The {name}'s advice is withheld.")
+    mode = choice if choice in MODES and not withheld(choice) else None
+    rules, llm = (None if not each or withheld(each.preferred) else each for each in (ruling.verdict, llm))
     cautions = [name for name in ruling.contraindications if "niv_caution" in CONDITIONS[name].effects]
     if ruling.warnings:
-        found.append(Alert("danger", "A clinician must decide", " ".join(f"{line}." for line in ruling.warnings)))
-    elif cautions and "NIV" in (choice, llm and llm.preferred):
+        first, *others = ruling.warnings
+        found.append(Alert("danger", first, ". ".join([*others, "A clinician must decide."])))
+    elif cautions and "NIV" in (mode, llm and llm.preferred):
         found.append(Alert("danger", "NIV needs caution", _labels(cautions)))
-    return found + sorted(_disagreements(choice, ruling.verdict, llm), key=lambda alert: alert.kind == "difference")
+    return [*found, *_disagreements(mode, rules, llm)]
 
 
 def _contraindications(modes: Sequence[str], ruling: Ruling, suspected: Sequence[str]) -> Iterator[Alert]:
@@ -116,33 +112,20 @@ def _contraindications(modes: Sequence[str], ruling: Ruling, suspected: Sequence
         yield Alert("suspicion", f"{' and '.join(possible)} may be contraindicated", text)
 
 
-def _disagreements(choice: Advice | None, rules: Verdict, llm: Verdict | None) -> list[Alert]:
-    found = []
-    others = {"guideline rules": (rules, "say"), "language model": (llm, "says")}
-    for name, (verdict, says) in others.items():
-        if verdict and verdict.alignment(choice) == "not_aligned":
-            stance = f"the {name} {says} {_stance(verdict)}"
-            if choice == "indifferent":
-                found.append(
-                    Alert("difference", f"The model and the {name} differ", f"The model has no preference; {stance}.")
-                )
-            else:
-                found.append(
-                    Alert(
-                        "disagreement", f"The model and the {name} disagree", f"The model favours {choice}; {stance}."
-                    )
-                )
-    if llm and between(rules, llm) == "not_aligned":
+def _disagreements(mode: Advice | None, rules: Verdict | None, llm: Verdict | None) -> Iterator[Alert]:
+    for name, verdict, says in (("guideline rules", rules, "say"), ("language model", llm, "says")):
+        if verdict and verdict.alignment(mode) == "not_aligned":
+            text = f"The model favours {mode}; the {name} {says} {_stance(verdict)}."
+            yield Alert("disagreement", f"The model and the {name} disagree", text)
+    if rules and llm and between(rules, llm) == "not_aligned":
         text = f"The rules say {_stance(rules)}; the language model says {_stance(llm)}."
-        found.append(Alert("disagreement", "The guideline rules and the language model disagree", text))
-    return found
+        yield Alert("disagreement", "The guideline rules and the language model disagree", text)
 
 
 def _stance(verdict: Verdict) -> str:
     if verdict.preferred != "clinician_review":
         return headline(verdict)
-    answers = dict(zip(MODES, (verdict.niv, verdict.hfnc), strict=True))
-    if refused := [mode for mode in MODES if answers[mode] == "no"]:
+    if refused := verdict.modes_with("no"):
         return "neither mode" if len(refused) > 1 else f"not {refused[0]}"
     return "that a clinician should decide"
 

@@ -93,17 +93,8 @@ def advised(rows: pd.DataFrame, model: SupportModel) -> pd.DataFrame:
 
 
 def model_choice(row: Row) -> Literal["NIV", "HFNC", "indifferent"] | None:
-    """What the model alone puts to a clinician: None with no estimate, indifferent if it abstains or is unproven."""
-    shown = row.get("shown")
-    return (
-        None
-        if not isinstance(shown, str)
-        else "NIV"
-        if shown == "NIV"
-        else "HFNC"
-        if shown == "HFNC"
-        else "indifferent"
-    )
+    """What the model alone puts to a clinician. It is None if it has no estimate, abstains or is unproven."""
+    return row["shown"] if row.get("shown") in CLASSES.values() else None
 
 
 def past_estimates(dataset: Dataset, model: SupportModel) -> pd.DataFrame:

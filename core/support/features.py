@@ -14,6 +14,7 @@ CARRY_HOURS, DRUG_HOURS = 168, 24
 ROOM_AIR, FIO2_PER_LITRE, MAX_LITRES = 0.21, 0.03, 15
 FROM_VENOUS = {"ph_arterial": ("ph_venous", 0.03), "pco2_arterial": ("pco2_venous", -5)}
 """A venous gas stands in for an older or absent arterial one, once its usual difference is added."""
+IS_HIGH_FLOW_CANNULA = f"(device = 'nasal_cannula' AND coalesce(lpm_set > {MAX_LITRES}, false))"
 
 _TABLES = ("stays", "locations", "measurements", "respiratory", "diagnoses", "drugs")
 
@@ -32,7 +33,7 @@ WITH places AS (
     FROM moments JOIN respiratory USING (stay)
     WHERE time < t AND time >= t - INTERVAL {CARRY_HOURS} HOUR AND fio2 IS NOT NULL
         AND device IN ('room_air', 'nasal_cannula', 'face_mask', 'imv', 't_piece')
-        AND NOT (device = 'nasal_cannula' AND coalesce(lpm_set > {MAX_LITRES}, false))
+        AND NOT {IS_HIGH_FLOW_CANNULA}
     QUALIFY row_number() OVER (PARTITION BY moment ORDER BY time DESC, fio2 DESC, device, from_flow, litres) = 1
 )
 SELECT hospitalization_id, patient_id, age::DOUBLE AS age, sex, (sex = 'Male')::DOUBLE AS male, unit, hospital,

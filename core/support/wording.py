@@ -65,8 +65,8 @@ def say_outcome(row: Row) -> str:
     return "Outcome not known" if pd.isna(row["outcome"]) else f"Not intubated in {_WINDOW_HOURS / 24:g} days"
 
 
-def say_reason(reason: Reason) -> str:
-    return f"{reason.text}: towards {'NIV' if reason.effect < 0 else 'HFNC'}"
+def favoured(reason: Reason) -> str:
+    return "NIV" if reason.effect < 0 else "HFNC"
 
 
 def say_robustness(row: Row) -> str:

@@ -110,7 +110,7 @@ def test_what_may_be_shared_is_rounded_and_names_nobody(audit):
 
 def test_an_answer_puts_contraindicated_advice_at_the_head_of_the_queue(audit):
     waiting = queue(audit.table(), audit.store.reviews.table())
-    assert list(waiting["hospitalization_id"].str[-2:].astype(int)) == [*range(35, 23, -1), 39, 38, 37, 36]
+    assert list(waiting["hospitalization_id"].str[-2:].astype(int)) == list(range(35, 23, -1))
     audit.store.answers.add("stay-40", at(100), {"facial_trauma_or_burns": "yes"}, {}, "nurse")
     first = queue(audit.table(), audit.store.reviews.table()).iloc[0]
     assert list(first[["hospitalization_id", "disagreement", "rules_preferred"]]) == [

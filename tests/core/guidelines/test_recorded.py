@@ -87,6 +87,11 @@ s = stay("pressor-stopped", {"shock": False}).infusion(80, "norepinephrine", 0.2
 s.infusion(90, "norepinephrine", 0, "mcg/kg/min", "stop").vital(99, "sbp", 120)
 stay("pneumothorax", {"undrained_pneumothorax": None}).problem(90, "J93.9")
 stay("low-pressure", {"shock": None}).vital(99, "sbp", 80)
+gas(stay("acidotic-copd-with-pneumothorax", {}), 99, ph=7.3, pco2=60).problem(-900, "J44.9").problem(90, "J93.9")
+stay("secretions", {"copious_secretions": None}).ventilated(10, 97).note(95, "Suctioned copious thick secretions.")
+stay("secretions-eased", {}).ventilated(10, 97).note(90, "Copious secretions.").note(95, "Scant secretions.")
+s = stay("settings-before-their-device", {}).device(95, CANNULA, lpm_set=4)
+s.device(99, CANNULA, lpm_set=40).device(99.9, None, peep_set=6, pressure_support_set=12)
 
 s = stay("chart", {}).note(51, "Too old.").note(90, "Tiring.").note(100, "Started high flow.").vital(70, "spo2", 93)
 s.revision("n", 1, 80, 80, "Wheezy.", "Progress Note").revision("n", 2, 80, 120, "Later intubated.", "Progress Note")
@@ -136,6 +141,18 @@ def test_a_history_points_out_the_question_that_matters(patients):
     assert (tag, verdict.preferred, patients["one-sample"].likely_alternatives) == ("copd_exacerbation", "NIV", {})
 
 
+def test_a_supposed_verdict_never_suggests_a_mode_that_may_be_contraindicated(patients):
+    clear, suspect = patients["acidotic-copd"], patients["acidotic-copd-with-pneumothorax"]
+    assert [each.in_brief(each.supposing("copd_exacerbation")) for each in (clear, suspect)] == ["NIV", "check first"]
+
+
+def test_the_latest_note_on_secretions_raises_the_question(patients):
+    assert ["copious_secretions" in patients[name].suspected for name in ("secretions", "secretions-eased")] == [
+        True,
+        False,
+    ]
+
+
 def test_a_child_gets_no_verdict(patients):
     assert patients["child"].ruling.verdict.hfnc == "insufficient_data"
     assert not patients["child"].ruling.rules
@@ -149,6 +166,11 @@ def test_the_language_model_reads_48_hours_as_they_stood(dataset, patients):
         ("Respiratory-therapy note", "Tiring."),
         ("Radiology report", "Hyperinflated."),
     ]
+
+
+def test_the_language_model_reads_no_setting_of_the_support_that_followed(dataset, patients):
+    [(_, chart)] = charts_of(dataset, [patients["settings-before-their-device"]], [ModelAdvice()])
+    assert chart.documents[0].text.splitlines()[1:] == ["Oxygen flow: 4 L/min (5.0 h ago)."]
 
 
 @pytest.fixture
@@ -197,6 +219,7 @@ def test_a_suspected_contraindication_withholds_advice_until_it_is_answered(ask)
         patient = ask(name, hours, **replies)
         return [patient.shown(mode).mode for mode in ("NIV", "HFNC")]
 
+    assert modes("pneumothorax", 85, undrained_pneumothorax="no") == ["NIV", "HFNC"]
     assert modes("pneumothorax", 100) == modes("pneumothorax", 100, undrained_pneumothorax="not_sure") == [None, "HFNC"]
     assert modes("pneumothorax", 100, undrained_pneumothorax="no") == ["NIV", "HFNC"]
     assert modes("room-air", 100, severe_epistaxis="yes") == modes("room-air", 130) == ["NIV", None]

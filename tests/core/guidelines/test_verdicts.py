@@ -37,7 +37,8 @@ def test_a_contraindicated_mode_is_never_the_advice(choice, conditions, mode, wi
         ("HFNC", [], HFNC, []),
         (None, [], None, []),
         ("NIV", [], None, ["disagreement"]),
-        ("indifferent", [], NIV, ["disagreement", "difference", "difference"]),
+        ("indifferent", [], NIV, ["disagreement"]),
+        ("indifferent", [], None, []),
         ("HFNC", [], EITHER, ["disagreement"]),
         ("NIV", ["agitation"], None, ["danger", "disagreement"]),
         ("NIV", ["shock", "niv_intolerance"], NIV, ["contraindication", "danger"]),
@@ -46,3 +47,13 @@ def test_a_contraindicated_mode_is_never_the_advice(choice, conditions, mode, wi
 )
 def test_the_gravest_alert_comes_first(choice, conditions, llm, kinds):
     assert [alert.kind for alert in alerts(choice, hypoxaemic(*conditions), llm)] == kinds
+
+
+def test_no_alert_repeats_the_rules_advice_for_a_mode_that_may_be_contraindicated():
+    [alert] = alerts("NIV", hypoxaemic(), NIV, suspected=["severe_epistaxis"])
+    assert alert.title == "HFNC may be contraindicated"
+
+
+def test_withheld_advice_is_announced_under_its_own_cause():
+    certain, suspected = alerts("NIV", hypoxaemic("niv_intolerance"), None, suspected=["severe_epistaxis"])
+    assert ("withheld" in certain.text, "withheld" in suspected.text) == (True, False)

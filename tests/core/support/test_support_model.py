@@ -100,11 +100,8 @@ def test_a_mode_is_named_only_with_evidence_and_overlap(site, model, monkeypatch
     patients = past_patients(site.dataset(), Choices())[:5].assign(withheld=[None] * 4 + ["Outside the cohort"])
     rows = advised(patients, model).to_dict("records")
     assert list(map(wording.say_advice, rows)) == shown
-    assert list(map(model_choice, rows)) == [
-        *(shown[:2] if benefit else ["indifferent"] * 2),
-        *["indifferent"] * 2,
-        None,
-    ]
+    choices = ["NIV", "HFNC", "indifferent"] if benefit else [None] * 3
+    assert list(map(model_choice, rows)) == [*choices, None, None]
     assert "nearly always get NIV" in wording.say_why(rows[3], Choices())
     assert "by a factor of 1.5. A moderate" in wording.say_robustness(rows[0])
 
