@@ -43,7 +43,7 @@ class Dashboard:
 
     def first_views(self, titles: Iterable[str] = PAGES) -> dict[str, dict[str, float]]:
         """Each page from the menu, for the first time since the server started; then in a new tab."""
-        with self._people(1, "Data") as [page]:
+        with self._people(1, "Access log") as [page]:
             from_menu = {title: _after(page, partial(_go, page, title))["whole"] for title in titles}
             in_new_tab = {}
             for title in from_menu:

@@ -21,7 +21,7 @@ new MutationObserver((changes) => {
 window.settled = () => {
   const { began, answered, changed } = window.stopwatch;
   const idle = document.querySelector("[data-test-script-state=notRunning]") && document.querySelector(".ov-header");
-  const loading = document.querySelector("[data-testid=stSkeleton], [data-stale=true]");
-  if (!idle || loading || !changed || performance.now() - changed < 600) return null;
+  const loading = document.querySelector("[data-testid=stSkeleton], [data-stale=true], .stPlotlyChart:not(:has(.main-svg))");
+  if (!idle || loading || !changed || performance.now() - changed < 1200) return null;
   return { answer: ((answered ?? changed) - began) / 1000, whole: (changed - began) / 1000 };
 };
