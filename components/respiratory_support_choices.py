@@ -4,6 +4,7 @@ import streamlit as st
 
 from core.support.choices import EXTENSION, OUTCOMES, SETTINGS, Choices, Setting
 
+SETTING_KEY = "support-setting"
 _DEFAULT = Choices()
 
 
@@ -14,7 +15,7 @@ def choose_setting() -> Setting:
         format_func=SETTINGS.__getitem__,
         default=_DEFAULT.setting,
         required=True,
-        key="support-setting",
+        key=SETTING_KEY,
         persist_state="session",
     )
     return setting

@@ -10,6 +10,7 @@ from core.support.choices import Setting
 
 from .access import record
 from .navigation import chosen_time, token_of
+from .respiratory_support_choices import SETTING_KEY
 from .shell import Page
 
 _PAGE = "pages/respiratory_support.py"
@@ -49,8 +50,9 @@ def draw_link_from_ward(page: Page, hospitalization_id: str, *, past: bool) -> N
     )
 
 
-def draw_way_back(page: Page) -> None:
+def draw_way_back(page: Page, setting: Setting) -> None:
     if st.button("All patients"):
+        st.session_state[SETTING_KEY] = setting
         st.switch_page(_PAGE, query_params={"site": page.site.name})
 
 

@@ -12,7 +12,7 @@ from .html import draw, notice
 from .shell import Page, explaining, show_progress
 
 
-def model_or_progress(page: Page, choices: Choices) -> SupportModel | None:
+def model_or_progress(page: Page, choices: Choices, *, say_too_few: bool = True) -> SupportModel | None:
     """With no model it starts training one and shows the progress, or else says why it cannot."""
     site, dataset = page.site, page.bedside.dataset
     with explaining(stop=True):
@@ -21,7 +21,8 @@ def model_or_progress(page: Page, choices: Choices) -> SupportModel | None:
     failed = status is not None and status.state == "failed" and status.goal == dataset.folder.name
     if model is None and not (status and status.active):
         if problem := cohort_of(page, choices).too_few:
-            notice(problem, "warning", "No model.")
+            if say_too_few:
+                notice(problem, "warning", "No model.")
             return None
         if not failed:
             start_training(site, dataset, choices)

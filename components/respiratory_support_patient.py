@@ -24,6 +24,7 @@ from .navigation import open_patient, token_of
 from .patient import draw_printable
 from .respiratory_support import patients, present, with_names
 from .respiratory_support_links import Chosen, draw_way_back
+from .respiratory_support_model import cohort_of
 from .shell import DISCLAIMER, Page
 
 _TOP_REASONS = 3
@@ -34,13 +35,14 @@ class SupportView:
     choices: Choices
     row: dict[str, Any]
     explanation: Explanation | None
+    too_few: str | None
 
     @property
     def advice(self) -> ModelAdvice:
         """Its reasons are the strongest findings in favour of the mode that it advises, if it advises one."""
         choice, reasons = model_choice(self.row), self.explanation.reasons if self.explanation else []
         favouring = [f"{reason.text} favours {choice}" for reason in reasons if wording.favoured(reason) == choice]
-        summary = wording.say_why(self.row, self.choices)
+        summary = wording.say_why(self.row, self.choices, self.too_few)
         return ModelAdvice(choice, summary, tuple(favouring[:_TOP_REASONS]), wording.say_advice(self.row))
 
 
@@ -71,7 +73,7 @@ def draw_patient(page: Page, view: SupportView, model: SupportModel | None) -> N
     with actions, st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
         if view.choices.is_extension and st.button("Extubation risk"):
             open_patient(page, token_of(page, row["hospitalization_id"]), past="start" in row)
-        draw_way_back(page)
+        draw_way_back(page, view.choices.setting)
         printed = {"verdicts": guidelines.verdicts_html(page, audit), "simulated": page.bedside.dataset.simulated}
         draw_printable(
             render("support_patient", part="print", footer=footer, **printed, **values), row["hospitalization_id"]
@@ -99,7 +101,8 @@ def _view(key: str, chosen: Chosen, _page: Page, _model: SupportModel | None) ->
     if found.empty:
         return None
     row = found.to_dict("records")[0]
-    return SupportView(choices, row, explain(_model, found) if _model and wording.has_estimate(row) else None)
+    explanation = explain(_model, found) if _model and wording.has_estimate(row) else None
+    return SupportView(choices, row, explanation, None if _model else cohort_of(_page, choices).too_few)
 
 
 def _found(page: Page, chosen: Chosen, choices: Choices, model: SupportModel | None) -> pd.DataFrame:

@@ -22,7 +22,7 @@ choices = Choices(setting=chosen.setting if chosen else setting)
 if choices.is_extension:
     st.caption(EXTENSION)
 with st.container():
-    model = model_or_progress(page, choices)
+    model = model_or_progress(page, choices, say_too_few=chosen is None)
 
 if chosen is None:
     views, waiting = ["May need support now", "Past patients"], not patients(page, choices, model, past=False).empty
@@ -40,7 +40,7 @@ elif view := view_of(page, chosen, model):
     draw_patient(page, view, model)
 else:
     notice("This patient has not started NIV or HFNC, and is not among those who may need it now.")
-    draw_way_back(page)
+    draw_way_back(page, choices.setting)
 st.caption(DISCLAIMER)
 
 if model:

@@ -96,6 +96,8 @@ def support(out: Path | None, retrain: bool, build: str | None, **options: Any) 
         cohort = support_cohort(dataset, choices, model.card.gate if model else None)
         if retrain or (model is None and not cohort.too_few):
             model = trained(site, dataset, choices, on_step, retrain=retrain, cohort=cohort)
+        elif model:
+            _score(site, dataset, model)
         table = _advice_table(site, dataset, choices, model) if out else None
     warn_about(dataset)
     click.echo("\n".join(_about(dataset, cohort)))
@@ -120,7 +122,6 @@ def trained(
     settings: Mapping[str, Any] | None = None,
 ) -> "SupportModel":
     """The site's model. If there is none it is trained, or the job that is training it is waited for."""
-    from ..support.advisor import Present, past_estimates
     from ..support.cohort import support_cohort
     from ..support.store import stored_model, train
 
@@ -130,10 +131,16 @@ def trained(
         model = None if retrain else stored_model(site.folder, dataset, choices)
         if model is None:
             model = train(site.folder, dataset, cohort or support_cohort(dataset, choices), report, settings)
-        # Scored here, so that a page can list them without waiting for torch.
-        past_estimates(dataset, model)
-        Present(dataset, site.settings.screen, site.entries).estimates(model)
+        _score(site, dataset, model)
         return model
+
+
+def _score(site: "Site", dataset: "Dataset", model: "SupportModel") -> None:
+    """The estimates are kept with the build, so that a page can list them without waiting for torch."""
+    from ..support.advisor import Present, past_estimates
+
+    past_estimates(dataset, model)
+    Present(dataset, site.settings.screen, site.entries).estimates(model)
 
 
 def support_job(site: "Site", choices: "Choices") -> "Job":

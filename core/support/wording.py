@@ -38,12 +38,12 @@ def say_advice(row: Row) -> str:
     return "No estimate" if not isinstance(shown, str) else shown if shown.isupper() else shown.capitalize()
 
 
-def say_why(row: Row, choices: Choices) -> str:
-    """A sentence or two to stand under `say_advice`."""
+def say_why(row: Row, choices: Choices, too_few: str | None = None) -> str:
+    """A sentence or two to stand under `say_advice`. `too_few` is why the site can have no model, if it cannot."""
     if pd.notna(row["withheld"]):
         return f"{row['withheld']}."
     if pd.isna(row.get("shown")):
-        return "There is no model for this hospital yet."
+        return too_few or "There is no model for this hospital yet."
     if row["shown"] == ABSTAINS:
         usual, other = ("NIV", "HFNC") if row["propensity"] > 0.5 else ("HFNC", "NIV")
         return f"Such patients nearly always get {usual} here, so the records cannot say how they would do on {other}."
