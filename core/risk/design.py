@@ -32,11 +32,12 @@ def bedside_matrix(features: pd.DataFrame) -> pd.DataFrame:
     columns = {name: features[name].to_numpy(float) for name in predictor_names("BM")}
     columns |= {f"log:{name}": np.log1p(columns[name]) for name in _SKEWED}
     unread = features["has_unread_note"].to_numpy(bool)
+    # As plain arrays, since comparing a column of Arrow strings takes far longer than one patient's whole risk.
+    found = {name: features[f"{name}_level"].to_numpy(object, na_value="") for name in NOTE_CODES}
     for column, (name, level) in _LEVELS.items():
-        found = features[f"{name}_level"]
-        columns[column] = np.where(found.isna() & unread, np.nan, found == level)
-    amount = features["sputum_quantity_level"].map(NOTE_CODES["sputum_quantity"]).to_numpy(float)
-    columns["sputum_quantity"] = np.where(features["sputum_presence_level"] == "no", 0, amount)
+        columns[column] = np.where((found[name] == "") & unread, np.nan, found[name] == level)
+    amount = [NOTE_CODES["sputum_quantity"].get(level, np.nan) for level in found["sputum_quantity"]]
+    columns["sputum_quantity"] = np.where(found["sputum_presence"] == "no", 0.0, amount)
     return pd.DataFrame(columns, features.index)
 
 

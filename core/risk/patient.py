@@ -53,17 +53,17 @@ def patient_view(bedside: Bedside, stay: int, time: datetime | None) -> PatientV
     """
     records, history = bedside.dataset.records, bedside.stays.loc[[stay]]
     extubation = None
-    if time is None or ventilated_at(records, [time], [stay]).empty:
+    if time is None or not ((moments := ventilated_at(records, _trend_times(time), [stay]))["time"] == time).any():
         if not history["extubation_time"].iloc[0] <= (time or bedside.dataset.end):
             return None
         (extubation,) = extubations(bedside, history)
         time = extubation.before.time
-    times = [time - timedelta(hours=hours) for hours in range(HISTORY_HOURS, -1, -STEP_HOURS)]
-    trend = bedside.assess(ventilated_at(records, times[:-1] if extubation else times, [stay]))
+        moments = ventilated_at(records, _trend_times(time)[:-1], [stay])
+    trend = bedside.assess(moments)
     trend += [extubation.before] if extubation else []
     now = trend[-1]
     with records.open("measurements", "notes", "readings", stays=[stay]) as connection:
-        span = {"since": times[0], "time": time}
+        span = {"since": time - timedelta(hours=HISTORY_HOURS), "time": time}
         charted = connection.execute(
             "SELECT time, name, value FROM measurements WHERE time >= $since AND time < $time ORDER BY time, value",
             span,
@@ -83,6 +83,10 @@ def patient_view(bedside: Bedside, stay: int, time: datetime | None) -> PatientV
         notes=[_note(now, row) for row in notes],
         checklist=checklist_for(recorded, bedside.entries.ticks(now.row["hospitalization_id"], time)),
     )
+
+
+def _trend_times(end: datetime) -> list[datetime]:
+    return [end - timedelta(hours=hours) for hours in range(HISTORY_HOURS, -1, -STEP_HOURS)]
 
 
 def _note(now: Assessment, row: tuple[Any, ...]) -> PatientNote:
