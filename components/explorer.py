@@ -25,7 +25,7 @@ from core.risk.exploration import (
     training_flow,
     transfer_table,
 )
-from core.risk.exploration.baseline import TOP_PREDICTORS
+from core.risk.exploration.baseline import TOP_PREDICTORS, mentions_table, note_counts_table
 from core.risk.exploration.cells import SMALL
 from core.tables import csv_text
 
@@ -69,6 +69,10 @@ def show_cohort(page: Page, criteria: Criteria) -> None:
         return
     with right:
         show_table(page, demographics_table({"": fit.cohort}))
+    if fit.cohort.has_notes:
+        for column, of_notes in zip(st.columns([2, 3], gap="large"), (note_counts_table, mentions_table), strict=True):
+            with column:
+                show_table(page, of_notes(fit.cohort))
     table = st.container()
     everything = st.toggle("Show every predictor", key="explorer-everything", persist_state="session")
     with table:

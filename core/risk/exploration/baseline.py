@@ -1,4 +1,4 @@
-"""Who is in a cohort: its flow, and tables 5 and 6 of Chaiken et al."""
+"""Who is in a cohort: its flow, and figure 5 and tables 3, 5 and 6 of Chaiken et al."""
 
 from collections.abc import Mapping
 
@@ -12,6 +12,7 @@ from .cells import Cell, Count, Mean, PValue, Share, Table
 from .cohorts import Cohort, Fit
 
 TOP_PREDICTORS = 15
+_MANY_NOTES = 3
 _RACES = ("Asian", "Black", "Hispanic", "White", "Other", "Unknown")
 
 
@@ -57,6 +58,33 @@ def predictors_table(fit: Fit, top: int | None = TOP_PREDICTORS) -> Table:
         "P is from Welch's t-test, or from the chi-squared or Fisher's test, and is not adjusted for testing many."
     )
     return Table("Predictors by outcome", note, [_predictor_row(cohort, name) for name in recorded[:top]])
+
+
+def note_counts_table(cohort: Cohort) -> Table:
+    """The paper's figure 5."""
+    notes = cohort.rows["recent_notes"].clip(upper=_MANY_NOTES)
+    rows: list[dict[str, Cell]] = [
+        {
+            "Notes": f"{count}{' or more' * (count == _MANY_NOTES)}",
+            "Patients": Share(int((notes == count).sum()), len(cohort)),
+        }
+        for count in range(_MANY_NOTES + 1)
+    ]
+    return Table("Notes per patient", "Training patients, by their notes in the 12 h before extubation.", rows)
+
+
+def mentions_table(cohort: Cohort) -> Table:
+    """The paper's table 3."""
+    rows: list[dict[str, Cell]] = [
+        {
+            "Finding": PREDICTORS[name].label,
+            "Codes": ", ".join(f"{level.replace('_', '-')} {code}" for level, code in codes.items()),
+            "Documented": Share(int(cohort.rows[f"{name}_level"].count()), len(cohort)),
+        }
+        for name, codes in NOTE_CODES.items()
+    ]
+    note = "Training patients for whom a finding is documented either way. A finding that is not is coded 0."
+    return Table("What the notes mention", note, rows)
 
 
 def _groups(rows: pd.DataFrame) -> dict[str, np.ndarray]:

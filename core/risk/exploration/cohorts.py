@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from ...cohort.criteria import Criteria
+from ...cohort.predictors import NOTE_CODES
 from ...cohort.selection import included
 from ...metrics import Estimate, at_threshold, auroc_estimate
 from ...records.split import FOLDS
@@ -31,7 +32,8 @@ class Cohort:
     @classmethod
     def select(cls, stays: pd.DataFrame, criteria: Criteria) -> Self:
         rows = included(stays, criteria, "train")
-        kept = ["fold", "imv_hours", "hours_to_failure", "sex", "age", "race_ethnicity"]
+        kept = ["fold", "imv_hours", "hours_to_failure", "sex", "age", "race_ethnicity", "recent_notes"]
+        kept += [f"{name}_level" for name in NOTE_CODES]
         return cls(rows[kept], paper_matrix(rows), rows["failed"].to_numpy())
 
     def __len__(self) -> int:

@@ -28,6 +28,7 @@ from core.risk.exploration import (
     ranks_table,
     refit,
 )
+from core.risk.exploration.baseline import mentions_table, note_counts_table
 from core.risk.exploration.links import as_link, from_link
 
 PAPER, LOOSE = Criteria(), Criteria(min_imv_hours=1, window_hours=48)
@@ -77,6 +78,24 @@ def test_baseline_tables_equal_a_count_by_hand(stays):
             ttest_ind(failed["fio2_set"], others["fio2_set"], equal_var=False, nan_policy="omit").pvalue,
         ]
     )
+
+
+def test_notes_are_counted_as_in_the_export(site, stays):
+    rows = included(stays, PAPER, "train")
+    notes, admissions = (
+        pd.read_parquet(site.settings.data / f"{name}.parquet") for name in ("notes", "clif_hospitalization")
+    )
+    notes = notes.merge(admissions[["hospitalization_id", "patient_id"]]).merge(rows[["patient_id", "feature_time"]])
+    hours = (notes["feature_time"] - notes["recorded_dttm"].dt.tz_localize(None)) / pd.Timedelta(hours=1)
+    per_patient = notes[hours.between(0, 12, inclusive="right")].groupby("patient_id").size()
+    cohort = Cohort.select(stays, PAPER)
+
+    counts, mentions = note_counts_table(cohort).numbers(), mentions_table(cohort).numbers().set_index("Finding")
+
+    expected = [len(rows) - len(per_patient), *np.bincount(per_patient.clip(upper=3), minlength=4)[1:]]
+    assert counts["Patients"].tolist() == expected
+    assert mentions.at["Cough strength", "Documented"] == (rows["cough_strength"] != 0).sum()
+    assert mentions.at["Cuff leak present", "Documented"] > (rows["cuff_leak"] != 0).sum()
 
 
 def test_a_mean_that_would_count_a_few_patients_is_hidden(stays):
