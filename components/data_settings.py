@@ -42,12 +42,9 @@ def draw_folder_form(site: Site) -> None:
                 ),
                 "encoding": st.selectbox("Text encoding", list(codecs), 0, codecs.__getitem__),
             }
-            opened = st.form_submit_button("Check and build", type="primary", disabled=is_building(site))
-        with st.container(horizontal=True, gap="medium"):
-            same_site = own and st.checkbox(
-                "This is a newer export of the same site: keep its model, settings and entries"
-            )
-            as_it_is = own and st.checkbox("Publish it even if it looks unfinished")
+        same_site = own and st.checkbox("This is a newer export of the same site: keep its model, settings and entries")
+        as_it_is = own and st.checkbox("Publish it even if it looks unfinished")
+        opened = st.form_submit_button("Check and build", type="primary", disabled=is_building(site))
     if not opened:
         return
     with explaining():

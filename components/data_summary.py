@@ -30,7 +30,8 @@ def draw_summary(site: Site, bedside: Bedside) -> None:
     for damage in site.damage() if is_admin else []:
         notice(damage, "warning")
 
-    tables, cohort = st.columns(2, gap="large")
+    _draw_problems(bedside, is_admin)
+    cohort, tables = st.columns(2, gap="large")
     with tables:
         draw("heading", title="Tables")
         draw("inventory", found=inventory.tables, absent=absent_tables(inventory.tables))
@@ -45,11 +46,13 @@ def draw_summary(site: Site, bedside: Bedside) -> None:
         if why := steps.why_empty():
             notice(why, "warning")
 
-    draw("heading", title="What is missing or wrong")
-    absent = [PREDICTORS[name].label for name in manifest.absent_predictors]
+
+def _draw_problems(bedside: Bedside, is_admin: bool) -> None:
+    manifest = bedside.dataset.manifest
     # What follows a colon is quoted from the export.
     problems = [
         problem if is_admin else problem.model_copy(update={"what": problem.what.partition(": ")[0]})
-        for problem in inventory.problems
+        for problem in manifest.inventory.problems
     ]
-    draw("problems", problems=problems, absent=absent)
+    draw("heading", title="What is missing or wrong")
+    draw("problems", problems=problems, absent=[PREDICTORS[name].label for name in manifest.absent_predictors])

@@ -54,7 +54,7 @@ def _draw_retraining(page: Page) -> None:
     site, status = page.site, page.site.job().status()
     with st.container(horizontal=True, vertical_alignment="center"):
         asked = st.button("Retrain on the latest export", disabled=is_building(site))
-        st.caption("The new version is put in use for everyone. The present one is kept, and can be restored.")
+        st.caption("A new version is put in use for everyone. Earlier ones are kept, and can be restored.")
     if asked:
         with explaining():
             site.start_build(authorise("retrained the model"), retrain=True)

@@ -22,11 +22,11 @@ from .theme import INK, LOWERS, MUTED, PRIMARY, RAISES, SERIES, band, figure, tr
 MEASURES = ("AUROC", "F1, failures", "F1, successes", "Failure rate", "Patients")
 GRID_MEASURES = ("AUROC", "Failure rate", "Patients")
 _FORMATS = {"Failure rate": ".0%", "Patients": ",.0f"}
-_TICKS = {MINIMUM: (1, 6, 12, 18, 24), WINDOW: (12, 72, 168, 336)}
+_TICKS = {MINIMUM: (1, 12, 24), WINDOW: (12, 168, 336)}
 _FAMILY_LINES = {LOGISTIC: {"color": PRIMARY}, BOOSTING: {"color": SERIES[1], "dash": "4px,3px"}}
 _RISING, _FALLING = {"color": RAISES, "symbol": "triangle-up"}, {"color": LOWERS, "symbol": "triangle-down"}
-_GAP = 0.05
-_PALE, _DEEP = "#f0f7f7", "#5fb0b8"
+_GAP = 0.07
+_PALE, _DEEP = "#f0f7f7", "#8cc8ce"
 
 
 def sweep_figure(table: Table, varied: str) -> go.Figure | None:

@@ -159,10 +159,10 @@ def patients_table(results: Results, name: str) -> Section:
 
 
 def flagged(name: str, judged: Judged) -> str:
-    """Whom a model flags, such as "a risk of 21% or more"."""
+    """Whom a model flags, such as "a risk of 21.5% or more". Rounded further, it would flag other patients."""
     threshold = judged.test.flagging.threshold
     kinds = {"checklist": f"{threshold:g} items", "published": f"a score of {threshold:z.2f}"}
-    return f"{kinds.get(name, f'a risk of {threshold:.0%}')} or more"
+    return f"{kinds.get(name, f'a risk of {round(100 * threshold, 1):g}%')} or more"
 
 
 def _calibration_finding(judged: Judged | None) -> str:
