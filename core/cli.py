@@ -1,5 +1,6 @@
 """The `offvent` command. Each command imports what it needs, so that `--help` and mistakes answer at once."""
 
+import gc
 import os
 import pkgutil
 import sys
@@ -47,7 +48,10 @@ def main(arguments: list[str] | None = None) -> int:
 def run() -> None:
     """As a program, whose stderr may end up in a scheduler's log or mail."""
     redact_errors()
-    sys.exit(main())
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    code = main()
+    gc.freeze()  # Or Python would search all of them for cycles on its way out.
+    sys.exit(code)
 
 
 if __name__ == "__main__":
