@@ -71,7 +71,7 @@ def _has_signed_in(cookies: dict[str, str]) -> bool:
 
 
 def _show_error(error: Exception) -> bool:
-    if isinstance(error, UserError):
+    if isinstance(error, UserError | OSError):
         notice(str(error), "error")
     else:
         draw("crash", kind=type(error).__name__, time=f"{datetime.now(UTC):%H:%M}")

@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,30 +13,17 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from . import arrival
-from .builds import Builds, key_of, seal_of
+from .building import Builder, is_of_this_offvent
+from .builds import Builds, key_of
 from .cohort.criteria import Criteria
-from .cohort.dataset import Dataset, build_dataset
+from .cohort.dataset import Dataset
 from .errors import DamagedError, UserError, writing
 from .jobs import Job, JobStatus, OnStep, quietly
-from .notes.cache import SET_ASIDE, CachedRules
-from .notes.readers import open_reader
-from .notes.schema import Reader
-from .records.doses import dose_table
-from .records.export import Export, find_export
-from .resources import source_digest
+from .notes.cache import SET_ASIDE
+from .records.export import find_export
 from .saved_criteria import SavedCriteria
-from .settings import Recipe, Settings
-from .workspace import (
-    FROM_BACKUP,
-    Workspace,
-    atomically,
-    digest,
-    full_path,
-    read_derived,
-    read_stored,
-    remove_drafts,
-    write_text,
-)
+from .settings import Settings
+from .workspace import FROM_BACKUP, Workspace, digest, full_path, read_derived, read_stored, remove_drafts, write_text
 
 if TYPE_CHECKING:
     from .risk.bedside import Bedside
@@ -46,7 +32,6 @@ if TYPE_CHECKING:
 
 RETRAINING = "retraining"
 """The goal of a build job that retrains."""
-_ATTEMPTS = 3
 
 
 class _Pointer(BaseModel):
@@ -102,6 +87,9 @@ class Site:
                     (site for site in sites.values() if site.settings.data.resolve() == folder.resolve()),
                     key=lambda site: site.settings.data != folder,
                 )
+                if data is not None and unreadable and not known:
+                    # The folder may be that site's, and a new one would lack its time zone, model and entries.
+                    raise next(iter(unreadable.values()))
                 stem = _slug(folder.name[:50])
                 unused = (n for n in (stem, *(f"{stem}-{i + 2}" for i in range(len(sites)))) if n not in sites)
                 name = next(chain((site.name for site in known), unused))
@@ -175,13 +163,12 @@ class Site:
 
     def goal(self) -> str:
         """Names all that a build and its model depend on. The dashboard is current when this is the published goal."""
-        unwritten = self.is_simulated_hospital and not self.settings.data.exists()
-        return _goal(None if unwritten else self._build_key(find_export(self.settings.data)), self.settings.criteria)
+        return _goal(None if self._builder.must_simulate else self._builder.key(), self.settings.criteria)
 
     def published(self) -> Published | None:
         """None also if it is damaged, or another offvent built it: it is then simply built again."""
         pointer = self._pointer()
-        if not (pointer and pointer.build.startswith(source_digest()) and self._builds.is_whole(pointer.build)):
+        if not (pointer and is_of_this_offvent(pointer.build) and self._builds.is_whole(pointer.build)):
             return None
         files = chain(self.folder.glob("models/[!.]*.json"), self.folder.glob("models/[!.]*/*.json"))
         stamps = sorted((str(path), stat.st_size, stat.st_mtime_ns) for path in files for stat in [path.stat()])
@@ -202,10 +189,10 @@ class Site:
 
     def dataset(self, on_step: OnStep = quietly) -> Dataset:
         """The export's cohort and features, built if they have not been."""
-        if built := self._built():
+        if built := self._builder.built():
             return built
         with self.job().running(on_step) as report:
-            return self._built() or self._build_dataset(report)
+            return self._builder.built() or self._build_dataset(report)
 
     def bedside(self, on_step: OnStep = quietly) -> "Bedside":
         """The dataset with the version of the site's model that fits it, which is trained only if none does."""
@@ -225,7 +212,10 @@ class Site:
         stored, criteria = self.stored_settings(), self.settings.criteria
         changes = {name: value for name, value in self.settings if value != getattr(stored, name)}
         with self.job().running(on_step, RETRAINING if retrain else self.goal()) as report:
-            dataset = self._built()
+            if "timezone" in changes and self._pointer() is None:
+                # Were this first build killed, the dashboard would make its own, and train on times read as UTC.
+                self.update(timezone=self.settings.timezone)
+            dataset = self._builder.built()
             if dataset is None or dataset.manifest.notes_failed:
                 dataset = self._build_dataset(report)
             if not as_it_is and (why := self.why_unfinished(dataset)):
@@ -260,7 +250,7 @@ class Site:
             self.model.stored.use(version, act(by))
 
     def why_unfinished(self, dataset: Dataset) -> str | None:
-        earlier = self._published_dataset()
+        earlier = self._builds.open(published.build) if (published := self.published()) else None
         return arrival.why_unfinished(earlier, dataset) if earlier else None
 
     def damage(self) -> list[str]:
@@ -270,7 +260,7 @@ class Site:
             self.folder / "published.json": pointer is None,
             status: read_derived(status, JobStatus) is None,
         }
-        if pointer and pointer.build.startswith(source_digest()):
+        if pointer and is_of_this_offvent(pointer.build):
             derived[self._builds.folder / pointer.build] = not self._builds.is_whole(pointer.build)
         damaged = [path for path, is_unreadable in derived.items() if is_unreadable and path.exists()]
         return [
@@ -286,6 +276,10 @@ class Site:
     def _builds(self) -> Builds:
         return Builds(self.folder / "builds")
 
+    @property
+    def _builder(self) -> Builder:
+        return Builder(self.workspace, self.settings, self._builds)
+
     def _write(self, settings: Settings) -> None:
         write_text(self.folder / "settings.json", settings.model_dump_json(indent=2))
 
@@ -296,64 +290,8 @@ class Site:
         pointer = _Pointer(build=build, criteria=criteria, goal=_goal(key_of(build), criteria))
         write_text(self.folder / "published.json", pointer.model_dump_json())
 
-    def _published_dataset(self) -> Dataset | None:
-        return self._builds.open(published.build) if (published := self.published()) else None
-
-    def _build_key(self, export: Export) -> str:
-        settings = self.settings
-        inputs = (settings.data.resolve(), export.stamp(), settings.timezone, settings.date_order, settings.encoding)
-        return f"{source_digest()}-{digest(inputs, open_reader(settings.reader).identity, dose_table(settings.doses))}"
-
-    def _built(self) -> Dataset | None:
-        data = self.settings.data
-        return self._builds.newest(self._build_key(find_export(data))) if data.exists() else None
-
     def _build_dataset(self, on_step: OnStep) -> Dataset:
-        """The caller holds the build's lock. An export that changes while it is read is read again once it is still."""
-        data = self.settings.data
-        if self.is_simulated_hospital and not data.exists():
-            from .simulation import simulate
-
-            on_step("Simulating a hospital", 0, 0)
-            remove_drafts(data.parent, data.name)
-            with atomically(data) as draft:
-                simulate(draft)
-        self._builds.prune(pointer.build if (pointer := self._pointer()) else None)
-        for _ in range(_ATTEMPTS):
-            export = find_export(data, self.settings.encoding)
-            stamps = arrival.table_stamps(export)
-            try:
-                return self._build_from(export, stamps, on_step)
-            except Exception:
-                # Whatever went wrong with half a file says nothing about the whole one.
-                if arrival.stamps_now(data) == stamps:
-                    raise
-            arrival.wait_until_still(data, on_step)
-        raise arrival.StillChangingError(data)
-
-    def _build_from(self, export: Export, stamps: dict[str, str], on_step: OnStep) -> Dataset:
-        settings, began, earlier = self.settings, time.monotonic(), self._published_dataset()
-
-        def fill(folder: Path) -> None:
-            build_dataset(
-                export,
-                folder,
-                self._reader(),
-                timezone=settings.timezone,
-                date_order=settings.date_order,
-                doses=settings.doses,
-                on_step=on_step,
-            )
-            if earlier and seal_of(earlier).table_stamps != stamps:
-                time.sleep(max(began + arrival.SETTLE_SECONDS - time.monotonic(), 0))
-            if arrival.stamps_now(settings.data) != stamps:
-                raise arrival.StillChangingError(settings.data)
-
-        return self._builds.add(self._build_key(export), Recipe.of(settings), stamps, fill)
-
-    def _reader(self) -> Reader:
-        reader = open_reader(self.settings.reader, self.workspace.note_cache)
-        return CachedRules(reader, self.workspace.rule_cache) if self.settings.reader.reader == "rules" else reader
+        return self._builder.build(on_step, pointer.build if (pointer := self._pointer()) else None)
 
 
 def _goal(build_key: str | None, criteria: Criteria) -> str:

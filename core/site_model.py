@@ -19,6 +19,7 @@ from .cohort.criteria import PRESETS, Criteria
 from .cohort.dataset import Dataset
 from .errors import DamagedError, UserError
 from .jobs import OnStep, quietly
+from .records.schema import absent_tables
 from .resources import code_digest
 from .risk.bedside import Bedside
 from .risk.card import Act, Card, Provenance, TrainingData
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from .site import Site
 
 _FORMAT_ONE_DEFAULTS = {"reader": "rules:5.4:8a870fd1765c", "doses": "ce5036fbd6a50819"}
+_FEED_NO_MODEL = ("roster", "radiology", "patient_procedures")
 _DAMAGED = "The site's model is damaged: an admin can restore another version, or retrain, on Model versions."
 
 
@@ -93,7 +95,8 @@ class SiteModel:
         except DamagedError:
             return Bedside(dataset, criteria, None, _DAMAGED, *parts, model_damaged=True)
         if card:
-            return Bedside(dataset, criteria, model, card.provenance.caution(provenance), *parts, version=card.version)
+            cautions = filter(None, (card.provenance.caution(provenance), _lost_tables(card, dataset)))
+            return Bedside(dataset, criteria, model, " ".join(cautions) or None, *parts, version=card.version)
         note, mismatch = stored_training(dataset, criteria).why_not, self._mismatch(provenance)
         earlier = f" The site's earlier model is not used: {mismatch}." if mismatch else ""
         return Bedside(dataset, criteria, None, f"{note}{earlier}", *parts)
@@ -190,6 +193,14 @@ def act(by: str | None) -> Act:
     except (KeyError, OSError):
         by = "an unnamed account"
     return Act(by=by, time=datetime.now(UTC).replace(tzinfo=None), software=software)
+
+
+def _lost_tables(card: Card, dataset: Dataset) -> str | None:
+    if card.data is None:
+        return None
+    absent = absent_tables(dataset.manifest.inventory.tables)
+    lost = [table for table in absent if table not in (*card.data.absent_tables, *_FEED_NO_MODEL)]
+    return f"The export lacks tables that it had in training, so risks may be off: {', '.join(lost)}." if lost else None
 
 
 def _provenance(dataset: Dataset, criteria: Criteria) -> Provenance:

@@ -132,7 +132,8 @@ class Workspace:
                     marker = _Marker(format=FORMAT_VERSION, secret=secret)
                     remove_drafts(self.root, "workspace.json")
                     write_text(self.root / "workspace.json", marker.model_dump_json())
-        self.root.chmod(0o700)
+        if self.root.stat().st_mode & 0o077:
+            self.root.chmod(0o700)
         self._secret = marker.secret.encode()
 
     @property

@@ -17,7 +17,7 @@ from pathlib import Path
 import pandas as pd
 import tqdm  # noqa: F401 (loaded once here, not in each process)
 
-from core import arrival
+from core import building
 from core.cli import main
 from core.notes import cache
 from core.notes.rules import RuleReader
@@ -68,7 +68,7 @@ def serving(workspace):
 
 
 def run(root, every=""):
-    arrival.SETTLE_SECONDS, training.train_default = 0, Trainer()
+    building.SETTLE_SECONDS, training.train_default = 0, Trainer()
     alike = {f"{mishap} write {name}.json" for mishap in ("full", "kill") for name in ("manifest", "seal")}
     seen = set() if every else alike | {"kill Arrow", "kill SQLite"}
     # Loaded once here, not in each process.

@@ -11,6 +11,7 @@ from ..cohort.dataset import Dataset
 from ..cohort.predictors import PREDICTORS
 from ..cohort.selection import included
 from ..metrics import Estimate
+from ..records.schema import absent_tables
 from ..settings import Recipe
 from .drift import Outcomes
 from .input_drift import Inputs
@@ -69,6 +70,7 @@ class TrainingData(BaseModel):
     first_extubation: datetime
     last_extubation: datetime
     end: datetime
+    absent_tables: list[str]
     absent_predictors: list[str]
     notes_read: int
     inputs: Inputs
@@ -84,6 +86,7 @@ class TrainingData(BaseModel):
             first_extubation=train["extubation_time"].min(),
             last_extubation=train["extubation_time"].max(),
             end=dataset.end,
+            absent_tables=list(absent_tables(manifest.inventory.tables)),
             absent_predictors=[PREDICTORS[name].label for name in manifest.absent_predictors],
             notes_read=manifest.notes_read,
             inputs=Inputs.of(model, train),

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 
+from core import building
 from core.cohort.criteria import PRESETS
 from core.errors import UserError
 from core.jobs import quietly
@@ -15,6 +16,11 @@ from core.site import Site
 from core.tables import write_table
 from core.workspace import Workspace, atomically
 from tests.exports import HandExport, at
+
+
+@pytest.fixture(autouse=True)
+def no_wait(monkeypatch):
+    monkeypatch.setattr(building, "SETTLE_SECONDS", 0)
 
 
 def small_export(folder, hours=48):
@@ -77,6 +83,16 @@ def test_only_a_build_stores_settings(tmp_path):
     site.build()
     assert site.stored_settings().timezone == "America/Chicago"
     assert site.stored_settings().reader == ReaderSettings()
+
+
+def test_a_first_build_that_is_stopped_keeps_its_time_zone_for_the_next(tmp_path):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    site = Site.open(small_export(tmp_path / "north")).changed(timezone="Asia/Tokyo")
+    with pytest.raises(KeyboardInterrupt):
+        site.build(stop)
+    assert site.stored_settings().timezone == "Asia/Tokyo"
 
 
 def test_a_background_build_reports_through_its_file(tmp_path):

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from core import arrival
+from core import building
 from core.cli import main
 from core.risk import training
 from core.site import Site
@@ -28,7 +28,7 @@ def trainer(monkeypatch):
     trainer = Trainer()
     trainer.calls = 1
     monkeypatch.setattr(training, "train_default", trainer)
-    monkeypatch.setattr(arrival, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(building, "SETTLE_SECONDS", 0)
     return trainer
 
 

@@ -140,7 +140,7 @@ def test_a_damaged_model_gives_no_risk_until_someone_chooses_another(north, offv
     assert damaged in contents(north.folder / "models").values()
 
 
-def test_one_site_with_damaged_settings_stops_no_other(north, offvent):
+def test_one_site_with_damaged_settings_stops_no_other(north, offvent, tmp_path):
     Site.open(north.settings.data, name="east")
     spoil(north.folder / "settings.json")
     before = contents(north.folder)
@@ -149,6 +149,7 @@ def test_one_site_with_damaged_settings_stops_no_other(north, offvent):
         ["north"],
     )
     assert "settings.json is damaged" in offvent("build", "--site=north", code=1)
+    assert "settings.json is damaged" in offvent("build", write_night(tmp_path / "whose", 1), code=1)
     assert "Site east" in offvent("versions", "--site=east")
     assert contents(north.folder) == before
     (north.folder / "settings.json").rename(north.folder / "settings.old")

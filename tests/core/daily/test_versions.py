@@ -1,7 +1,7 @@
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from core import site as site_module
+from core import building
 from core.cohort.selection import included
 from core.errors import UserError
 from core.notes.rules import reader
@@ -65,7 +65,7 @@ def test_a_model_is_fed_only_by_what_it_was_trained_with(first_night, changes, r
 
 
 def test_an_upgrade_builds_again_but_keeps_the_version_and_says_what_changed(north, trainer, monkeypatch):
-    monkeypatch.setattr(site_module, "source_digest", lambda: "upgraded")
+    monkeypatch.setattr(building, "source_digest", lambda: "upgraded")
     monkeypatch.setattr(reader, "RULES_VERSION", reader.RULES_VERSION + 1)
     assert north.published() is None
     bedside = north.build()
