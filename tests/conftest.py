@@ -39,6 +39,14 @@ def pytest_collection():
         gc.enable()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests go to one worker, so that its fixtures are built once."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
+
+
 @pytest.fixture(autouse=True)
 def private_workspace(tmp_path_factory, monkeypatch):
     monkeypatch.setenv(WORKSPACE_VARIABLE, str(tmp_path_factory.mktemp("workspace")))
