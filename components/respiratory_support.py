@@ -18,7 +18,8 @@ from core.support.choices import Choices
 from core.support.store import SupportModel
 
 from .access import record
-from .html import draw_choices, notice
+from .html import notice
+from .patient_list import draw_patient_list
 from .respiratory_support_links import open_support, support_link
 from .shell import Page
 
@@ -67,11 +68,14 @@ def draw_list(page: Page, choices: Choices, model: SupportModel | None, search: 
     if not past:
         lines.sort(key=lambda line: (pd.notna(line.row["withheld"]), -_risk(line.row)))
     record(LISTED, *rows["hospitalization_id"], detail="Respiratory support")
+    stays = {line.link: line.row["hospitalization_id"] for line in lines}
+
+    def open_one(link: str) -> None:
+        if link in stays:
+            open_support(page, stays[link], choices.setting, past)
+
     values = {"past": past, "choices": choices, "timezone": page.timezone, "wording": wording}
-    if place := draw_choices("support_list", key="support-list", lines=lines, **values):
-        for line in lines:
-            if line.link == place:
-                open_support(page, line.row["hospitalization_id"], choices.setting, past)
+    draw_patient_list("support_list", "support-list", open_one, lines=lines, **values)
 
 
 def _risk(row: dict[str, Any]) -> float:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from itertools import groupby
 
 import streamlit as st
@@ -12,8 +13,9 @@ from core.risk.bedside import Assessment
 from core.templates import say_percent
 
 from .access import record
-from .html import draw, draw_choices, notice
+from .html import draw, notice
 from .navigation import open_patient, patient_link, token_of
+from .patient_list import draw_patient_list
 from .shell import Page
 
 MOST_EXTUBATIONS = 100
@@ -94,8 +96,7 @@ def _draw_lines(page: Page, groups: list[tuple[str, list[_Line]]], *, past: bool
         return
     record(LISTED, *(line.patient.row["hospitalization_id"] for _, lines in groups for line in lines), detail="Ward")
     values = {"model": page.bedside.model, "timezone": page.timezone, "trend_hours": ward.TREND_HOURS}
-    if token := draw_choices("ward", key="ward-list", groups=groups, past=past, **values):
-        open_patient(page, token, past=past)
+    draw_patient_list("ward", "ward-list", partial(open_patient, page, past=past), groups=groups, past=past, **values)
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)
