@@ -41,7 +41,7 @@ def test_from_the_ward_to_a_highlighted_phrase_and_a_one_page_summary(page, dash
 
     page.reload()
     expect(main.locator(".ov-identity")).to_contain_text(patient.row["name"])
-    page.get_by_role("link", name="Ward").click()
+    page.get_by_role("link", name="Ward", exact=True).click()
     expect(page.locator("#ov-print")).to_have_count(0)
 
 
@@ -102,7 +102,7 @@ def test_every_save_of_the_readiness_screen_reaches_the_ward(page, real_dashboar
         page.get_by_label("PEEP at most").fill(peep)
         page.get_by_role("button", name="Save the screen").click()
         expect(main).to_contain_text(f"Saved: FiO2 50%, PEEP {peep}")
-    page.get_by_role("link", name="Ward").click()
+    page.get_by_role("link", name="Ward", exact=True).click()
     expect(main).to_contain_text("Not ready: PEEP 5")
 
 
@@ -120,7 +120,7 @@ def test_the_time_outlasts_a_change_of_page_but_not_the_back_button(page, real_d
     expect(main).to_contain_text("if extubated now")
     page.get_by_role("link", name="Data").click()
     expect(main).to_contain_text("Bedside model.")
-    page.get_by_role("link", name="Ward").click()
+    page.get_by_role("link", name="Ward", exact=True).click()
     expect(main).to_contain_text("if extubated now")
 
 
@@ -167,6 +167,6 @@ def test_a_note_that_the_configured_model_fails_on_is_shown_as_unread(page, tmp_
         assert not any("GARBLED" in request.data for request in model.requests)
         page.get_by_role("button", name="Save and read the notes").click()
         expect(main).to_contain_text("1, 1 failed")
-        page.get_by_role("link", name="Ward").click()
+        page.get_by_role("link", name="Ward", exact=True).click()
         page.get_by_role("link", name="Stay 1").click()
         expect(main).to_contain_text("This note could not be read, so its findings are unknown.")

@@ -36,7 +36,7 @@ def test_from_the_list_to_a_patients_risks_reasons_and_printed_page(page, dashbo
     assert len(re.findall(rb"/Type\s*/Page\b", page.pdf())) == 1
 
     ventilated = ward(bedside, bedside.dataset.end)[0].now.row
-    page.get_by_role("link", name="Ward").click()
+    page.get_by_role("link", name="Ward", exact=True).click()
     page.get_by_role("link", name=ventilated["name"], exact=True).click()
     link = page.get_by_role("link", name="What support afterwards?")
     expect(link).to_have_attribute("href", re.compile("support=after_extubation"))
