@@ -59,9 +59,12 @@ def effects(
     check_table_path(out)
     _check_targets([table, predict], [out, evidence])
     flat = read_flat(table, Roles(**roles), encoding)
-    rows, study = read_like(predict, flat.covariates, encoding) if predict else flat.covariates, flat.study
+    rows = read_like(predict, flat.covariates, encoding) if predict else flat.covariates.table
+    study = flat.study
     if evidence and (problem := shortfall(study, ("the control arm", "the treated arm"))):
         raise UserError(f"{problem} Leave out --evidence.")
+    for remark in flat.remarks:
+        click.echo(remark, err=True)
     with show_progress() as on_step:
         model = study.fit(study.estimator(seed=seed), tune, lambda step, share: on_step(step, round(100 * share), 100))
         write_table(model.predict(rows)[_COLUMNS], out)
@@ -69,9 +72,12 @@ def effects(
             on_step(step := "Judging it on held-out rows", 0, 0)
             found = assess(study, seed=seed, tune=tune, progress=lambda done, total: on_step(step, done, total))[1]
             write_text(evidence, json.dumps(_document(flat, found), indent=2) + "\n")
-    unused = ", ".join(name for name in flat.covariates if name not in model.columns_)
-    for remark in flat.remarks + [f"Left out, since they are constant or never repeat: {unused}."] * bool(unused):
-        click.echo(remark, err=True)
+    if (wild := model.beyond_limits(rows)).any(axis=None):
+        click.echo(
+            f"Far outside the usual range, and held at its edge: {', '.join(wild.columns[wild.any()])}, in "
+            f"{wild.any(axis=1).sum():,} of the rows. Check the units: those rows' intervals may be too narrow.",
+            err=True,
+        )
     control, treated = flat.arms
     click.echo(
         f"Wrote {len(rows):,} rows to {out}. The effect is the outcome under {treated!r} less that under {control!r}."

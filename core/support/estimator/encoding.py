@@ -161,6 +161,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             *((column.name, f"={level}" if level else " missing") for column in categories for level in column.levels),
         ]
 
+    def beyond_limits(self, X: Any) -> pd.DataFrame:  # noqa: N803
+        """0 and 1 are passed over: a rare flag is still a flag at its limit."""
+        table = as_table(X)
+        require_columns(table, self.columns_)
+        found = {}
+        for number in self.layout_.numbers:
+            raw = _read_numbers(table[number.name], number)
+            found[number.name] = ((raw < number.low) | (raw > number.high)) & (raw != 0) & (raw != 1)
+        return pd.DataFrame(found, table.index, dtype=bool)
+
     def transform(self, X: Any) -> Matrix:  # noqa: N803
         table = as_table(X)
         require_columns(table, self.columns_)

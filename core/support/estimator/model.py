@@ -166,6 +166,11 @@ class RepFlowCFR(BaseEstimator):  # type: ignore[misc]
         """The covariates in use. Only these and their ages can change a prediction."""
         return self._description.recipe.encoder.columns_
 
+    def beyond_limits(self, X: Any) -> pd.DataFrame:  # noqa: N803
+        """For each numeric covariate, the rows whose value is so extreme that predictions use a limit in its place."""
+        check_is_fitted(self)
+        return self._description.recipe.encoder.beyond_limits(X)
+
     def _read(self, table: pd.DataFrame) -> Inputs:
         check_is_fitted(self)
         return self._description.recipe.read(table)

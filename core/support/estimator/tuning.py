@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from ...errors import UserError
 from .encoding import as_table
-from .model import RepFlowCFR, numbered_groups
+from .model import MIN_ARM_ROWS, MIN_ROWS, RepFlowCFR, numbered_groups
 from .settings import Observed, Progress, Settings
 from .splits import split
 
@@ -57,6 +57,8 @@ def tune(
     arm, outcome, binary = model.read_outcomes(treatment, y, len(table))
     numbers = numbered_groups(groups, len(table))
     check = split(Observed(arm, outcome, binary), numbers, 1, model.seed).held_out[0]
+    if (~check).sum() < MIN_ROWS or np.bincount(arm[~check]).min() < MIN_ARM_ROWS:
+        raise UserError("There are too few rows to set a fifth aside for tuning: use the default settings.")
 
     def loss(trial: "Trial") -> float:
         candidate = clone(model).set_params(settings=_suggest(trial))

@@ -1,9 +1,9 @@
 """Any flat table as a study: which column is what, and which value means treated."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
 
 import pandas as pd
@@ -11,15 +11,12 @@ import pandas as pd
 from ...errors import UserError
 from ...records.cells import find_column, flags, numbers, tidy_ids, typed_table
 from ...records.source import column_name, read_text_table
+from ..estimator import TableEncoder
+from .columns import Covariates, as_floats, identifies
 from .study import Study
 
 _TREATED_NAMES = {"treated", "treatment", "active", "intervention", "exposed"}
-_CONTROL_NAMES = {"control", "untreated", "placebo", "unexposed", "none", "usual care"}
-_PERSON = re.compile(r"(patient|pat|subject|person|participant)_?(id|no|nr|num|number)?|mrn")
-_CODE = re.compile(r"(.*[_.])?id|(row|record|stay|encounter|case)_?(id|no|nr|num|number)?|index|unnamed:_\d+|__index.*")
-_CAMEL_CODE = re.compile(r".*[a-z](Id|ID)")
-_ROWS_PER_CATEGORY = 25
-_MOST_CATEGORIES = 40
+_CONTROL_NAMES = {"control", "ctrl", "untreated", "not treated", "sham", "placebo", "unexposed", "none", "usual care"}
 _MANY = 100
 
 
@@ -43,7 +40,7 @@ class Flat:
     `arms` names the control and the treated arm. `remarks` tell the user what was assumed or left out.
     """
 
-    covariates: pd.DataFrame
+    covariates: Covariates
     study: Study
     arms: tuple[str, str]
     remarks: list[str]
@@ -57,45 +54,53 @@ def read_flat(path: Path, roles: Roles, encoding: str | None = None) -> Flat:
         raise UserError("--treatment and --outcome name the same column: give two.")
     treated, arms = _treatment(table, treatment, roles.treated)
     result = _outcome(table, outcome, roles.event)
-    others = [name for name in table if name not in {treatment, outcome, *left_out}]
-    coded = [name for name in others if _is_code(name)]
-    identifiers = [name for name in others if _identifies(table[name])]
-    covariates = _as_floats(typed_table(table[[name for name in others if name not in identifiers]], as_text=coded))
-    if covariates.columns.empty:
-        raise UserError(f"{path.name} has no covariates: it needs columns that describe each row before treatment.")
-    group = left_out[0] if roles.group else _repeated(table, identifiers)
-    groups = tidy_ids(table[group]) if group else _copies(covariates)
     known = (treated.notna() & result.notna()).to_numpy()
+    if not known.any():
+        raise UserError(f"No row of {path.name} has both a treatment and an outcome: check the two columns.")
+    others = [name for name in table if name not in {treatment, outcome, *left_out}]
+    is_sorted = any(_is_sorted(column[known]) for column in (treated, result))
+    identifiers = [name for name in others if identifies(table[name], is_sorted)]
+    if len(identifiers) == len(others):
+        raise UserError(f"{path.name} has no covariates: it needs columns that describe each row before treatment.")
+    found = Covariates.learn(table[[name for name in others if name not in identifiers]])
+    group = left_out[0] if roles.group else _repeated(table, identifiers)
+    groups = tidy_ids(table[group]) if group else _copies(found.table)
+    used = TableEncoder().fit(found.table[known]).columns_
+    unused = [name for name in found.table if name not in used]
+    covariates = Covariates(found.table.drop(columns=unused), found.words)
     study = Study(
-        covariates[known],
+        covariates.table[known],
         treated[known],
         result[known],
         None if groups is None else groups[known],
         higher_is_better=roles.higher_is_better,
     )
+    echoes = [name for name in used if _echoes(study.covariates[name], treated[known], result[known])]
     remarks = {
+        f"The same as the treatment or the outcome, and probably for --ignore: {', '.join(echoes)}.": echoes,
         f"Left out as identifiers: {', '.join(identifiers)}.": identifiers,
+        f"Left out as empty, constant, or text that hardly repeats: {', '.join(unused)}.": unused,
+        f"Words among the numbers count as missing in: {', '.join(found.words)}.": found.words,
         f"Rows with the same {group} are taken to be one patient's.": group and not roles.group,
         f"Not learnt from, for want of a treatment or an outcome: {(~known).sum():,} of the rows.": not known.all(),
     }
     return Flat(covariates, study, arms, [remark for remark, applies in remarks.items() if applies])
 
 
-def read_like(path: Path, covariates: pd.DataFrame, encoding: str | None = None) -> pd.DataFrame:
+def read_like(path: Path, covariates: Covariates, encoding: str | None = None) -> pd.DataFrame:
     """Another file's rows, with the names and types of `covariates`. Its other columns are not read."""
-    names = list(covariates.columns)
+    names = list(covariates.table.columns)
     table = read_text_table(path, names, encoding, keep_empty_rows=True)
-    table = table[[column_name(name) for name in names]].set_axis(names, axis=1)
-    text = [name for name in names if covariates[name].dtype != float]
-    typed = _as_floats(typed_table(table, as_text=text))
-    for name in names:
-        if name not in text and typed[name].dtype != float:
-            typed[name] = numbers(table, name)  # Which refuses it, and names the row.
-    return typed
+    return covariates.read(table[[column_name(name) for name in names]].set_axis(names, axis=1))
 
 
-def _as_floats(table: pd.DataFrame) -> pd.DataFrame:
-    return table.astype(dict.fromkeys(table.select_dtypes("boolean"), float))
+def _echoes(covariate: pd.Series, *roles: pd.Series) -> bool:
+    codes = pd.factorize(covariate)[0]
+    return any(covariate.equals(role) if role.is_unique else (codes == pd.factorize(role)[0]).all() for role in roles)
+
+
+def _is_sorted(values: pd.Series) -> bool:
+    return values.is_monotonic_increasing or values.is_monotonic_decreasing
 
 
 def _treatment(table: pd.DataFrame, name: str, chosen: str | None) -> tuple[pd.Series, tuple[str, str]]:
@@ -111,15 +116,18 @@ def _treatment(table: pd.DataFrame, name: str, chosen: str | None) -> tuple[pd.S
 
 
 def _plainly_treated(values: pd.Series) -> object:
-    """1, yes or true; a name that says so itself; or NIV against HFNC, as everywhere in offvent."""
+    """1, yes or true; a name that says so, or is not the control's; or NIV against HFNC, as everywhere in offvent."""
     if values.dtype == float:
-        return 1 if set(values.dropna()) == {0, 1} else None
-    first, second = values.dropna().unique()
-    for one, other in ((first, second), (second, first)):
-        pair = (one.lower(), other.lower())
-        if pair == ("niv", "hfnc") or (pair[0] in _TREATED_NAMES and pair[1] in _CONTROL_NAMES):
-            return one
-    return None
+        return 1 if set(values.dropna()) in ({0, 1}, {-1, 1}) else None
+    names = values.dropna().unique()
+    found = [
+        one
+        for one, other in permutations(names)
+        if (one.lower(), other.lower()) == ("niv", "hfnc")
+        or one.lower() in _TREATED_NAMES
+        or other.lower() in _CONTROL_NAMES
+    ]
+    return found[0] if len(found) == 1 else None
 
 
 def _outcome(table: pd.DataFrame, name: str, chosen: str | None) -> pd.Series:
@@ -137,7 +145,7 @@ def _outcome(table: pd.DataFrame, name: str, chosen: str | None) -> pd.Series:
 
 def _column(table: pd.DataFrame, name: str) -> pd.Series:
     """Mixed spellings of yes and no, such as 1 beside TRUE, are one value."""
-    values = _as_floats(typed_table(table[[name]]))[name]
+    values = as_floats(typed_table(table[[name]]))[name]
     if values.dtype != float:
         with suppress(UserError):
             return flags(table, name).astype(float)
@@ -159,22 +167,6 @@ def _both(values: pd.Series) -> str:
     """Two values that a whole column shares are labels, and no patient's data."""
     labels = (f"{value:g}" if isinstance(value, float) else repr(value[:40]) for value in values.dropna().unique())
     return " and ".join(sorted(labels))
-
-
-def _is_code(name: str) -> bool:
-    return bool(
-        _PERSON.fullmatch(column_name(name)) or _CODE.fullmatch(column_name(name)) or _CAMEL_CODE.fullmatch(name)
-    )
-
-
-def _identifies(cells: pd.Series) -> bool:
-    """A row counter, or codes that each stand for few rows. Codes for many, as of hospitals, are categories."""
-    name, count = str(cells.name), cells.nunique()
-    if count <= _MOST_CATEGORIES:
-        return False
-    if _is_code(name):
-        return bool(_PERSON.fullmatch(column_name(name)) or count * _ROWS_PER_CATEGORY > len(cells))
-    return bool((pd.to_numeric(cells, errors="coerce").diff().iloc[1:] == 1).all())
 
 
 def _repeated(table: pd.DataFrame, identifiers: list[str]) -> str | None:

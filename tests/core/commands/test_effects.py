@@ -36,7 +36,9 @@ def test_it_writes_a_row_for_each_and_finds_the_gain(clean, saved, tmp_path, mon
     monkeypatch.setattr(
         Study, "estimator", lambda self, **given: usual(self, **given | {"members": 2, "max_epochs": 15})
     )
-    new = pd.DataFrame({"Note": "x", "UNIT": ["medical", "New", None], "severity": 0, "marker": [-1.5, 1.5, 0]})
+    new = pd.DataFrame(
+        {"Note": "x", "UNIT": ["medical", "New", None], "severity": [0, 0, 99], "marker": [-1.5, 1.5, 0]}
+    )
     out, evidence = tmp_path / "out.csv", tmp_path / "evidence.json"
     arguments = [saved(clean), "--treatment=arm", "--outcome=y", "--predict", saved(new, "new.csv"), "--out", out]
     assert main(["effects", *map(str, arguments), f"--evidence={evidence}", "--higher-is-better"]) == 0
@@ -44,20 +46,31 @@ def test_it_writes_a_row_for_each_and_finds_the_gain(clean, saved, tmp_path, mon
     assert list(found) == ["y0", "y1", "effect", "effect_low", "effect_high"]
     assert found["effect"].rank().tolist() == [1, 3, 2]
     assert 0 < judged["policy_gain_low"] < judged["policy_gain"] < judged["policy_gain_high"] < 2
-    assert "Choosing row by row helps" in capsys.readouterr().out
+    said = capsys.readouterr()
+    assert "Choosing row by row helps" in said.out and "held at its edge: severity, in 1 of the rows" in said.err
 
 
 @pytest.mark.parametrize(
     ("names", "treated"),
-    [(["no", "YES"], None), ([False, True], None), (["HFNC", "NIV"], None), (["b", "A"], "a"), ([2, 1], "1.0")],
+    [(["no", "YES"], None), (["Placebo", "X"], None), (["HFNC", "NIV"], None), (["b", "A"], "a"), ([2, 1], "1.0")],
 )
 def test_a_file_as_people_save_it_gives_the_clean_files_study(clean, saved, names, treated):
     messy = clean.assign(arm=clean["arm"].map(dict(enumerate(names))), row=clean.index, PatientID=clean.index * 7)
     path = saved(messy.rename(columns=str.title), "messy.csv", sep=";", decimal=",", na_rep="NA", encoding="utf-8-sig")
     found, expected = read_flat(path, Roles("arm", "y", treated)), read_flat(saved(clean), Roles("arm", "y"))
-    pd.testing.assert_frame_equal(found.covariates.rename(columns=str.lower), expected.covariates)
+    pd.testing.assert_frame_equal(found.covariates.table.rename(columns=str.lower), expected.covariates.table)
     assert (found.study.treated == clean["arm"]).all() and (found.study.outcome == clean["y"]).all()
     assert found.remarks == ["Left out as identifiers: Row, Patientid."]
+
+
+def test_no_measurement_is_taken_for_an_identifier_or_for_text(clean, saved):
+    measured = {"stay": clean.index % 90, "index": clean["marker"] * 3, "c_id": clean["marker"], "day": clean.index}
+    table = clean.assign(**measured, lactate=clean["marker"].astype(object).mask(clean.index > 99, "Not done"))
+    found = read_flat(saved(table.assign(empty=None, same=1)), Roles("arm", "y")).covariates
+    assert list(found.table.select_dtypes(float)) == ["marker", "severity", *measured, "lactate"]
+    assert read_like(saved(table.tail(2)), found)["lactate"].isna().all()
+    by_arm = read_flat(saved(clean.sort_values("arm").assign(day=range(300))), Roles("arm", "y"))
+    assert by_arm.remarks == ["Left out as identifiers: day."]
 
 
 def test_one_patients_rows_stay_together_whether_named_or_copied(clean, saved):
@@ -70,7 +83,7 @@ def test_one_patients_rows_stay_together_whether_named_or_copied(clean, saved):
 def test_a_row_without_an_outcome_is_predicted_but_not_learnt_from(clean, saved):
     ended = np.where(clean["y"] > 0, "Died", "Lived")
     found = read_flat(saved(clean.assign(y=pd.Series(ended).mask(clean.index < 3))), Roles("arm", "y", event="died"))
-    assert len(found.covariates) == 300 and (found.study.outcome == (clean["y"] > 0)[3:]).all()
+    assert len(found.covariates.table) == 300 and (found.study.outcome == (clean["y"] > 0)[3:]).all()
 
 
 @pytest.mark.parametrize(
@@ -83,6 +96,7 @@ def test_a_row_without_an_outcome_is_predicted_but_not_learnt_from(clean, saved)
         ({"y": ["a", "b"] * 150}, {}, "with --event"),
         ({"y": ["a", "b", "c"] * 100}, {}, "is not a number"),
         ({"y": 1}, {}, "never varies"),
+        ({"marker": [f"{value} mg" for value in range(300)]}, {}, "column marker, data row 1"),
         ({}, {"ignore": ["marker", "severity", "unit"]}, "no covariates"),
     ],
 )
@@ -101,7 +115,7 @@ def test_rows_to_predict_need_every_covariate_as_it_was(clean, saved):
 
 def test_a_row_with_nothing_measured_keeps_its_place(clean, saved):
     covariates = read_flat(saved(clean), Roles("arm", "y")).covariates
-    rows = read_like(saved(covariates.reindex([0, -1, 2])), covariates)
+    rows = read_like(saved(covariates.table.reindex([0, -1, 2])), covariates)
     assert rows["marker"].isna().tolist() == [False, True, False]
 
 
