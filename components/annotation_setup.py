@@ -104,13 +104,15 @@ def draw_management(site: Site, project: Project, person: str) -> None:
     facts = {
         "Notes": f"{len(project.split('development')):,} development, {len(project.split('test')):,} test",
         "From": f"{origin.source}, {drawn}",
-        "Made": f"{origin.created_at:%Y-%m-%d} by {origin.created_by}",
+        "Made": f"{origin.created_at.day} {origin.created_at:%b %Y}, by {origin.created_by}",
         "Adjudicators": ", ".join(project.settings.adjudicators) or "None yet",
     }
     draw("tiles", tiles=facts)
     left, right = st.columns(2, gap="large")
     with left:
-        _draw_settings(site, project, person)
+        if not project.settings.archived:
+            _draw_settings(site, project, person)
+        _offer_archiving(project, person)
     with right:
         _draw_files(site, project, person)
 
@@ -138,6 +140,19 @@ def _draw_settings(site: Site, project: Project, person: str) -> None:
             project.configure(person, annotators_per_note=needed, prefill=readers[prefill], adjudicators=named)
             record("changed settings", detail=f"project {project.slug}", repeats=True)
             st.rerun()
+
+
+def _offer_archiving(project: Project, person: str) -> None:
+    archived = project.settings.archived
+    st.markdown("**Archived**" if archived else "**Archive**")
+    st.caption(
+        "An archived project is hidden from annotators and from Reader quality, until it is restored. "
+        "It keeps every label, and its test notes stay held out."
+    )
+    if st.button("Restore the project" if archived else "Archive the project"):
+        project.configure(person, archived=not archived)
+        record("restored a project" if archived else "archived a project", detail=project.slug, repeats=True)
+        st.rerun()
 
 
 def _draw_files(site: Site, project: Project, person: str) -> None:

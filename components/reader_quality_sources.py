@@ -34,7 +34,7 @@ def choose_notes(site: Site, library: Library) -> tuple[Assessment, Path | None,
     projects, user = Projects(site.folder), current_user()
     splits = {
         f"{project.slug} {split}": (project, split)
-        for project in projects.all()
+        for project in projects.in_use()
         for split in _SPLITS
         if project.split(split)
     }

@@ -17,7 +17,8 @@ SPLITS: dict[str, Split | None] = {"All notes": None, "Development notes": "deve
 site = open_frame("Annotate")
 is_admin = current_user().may("administer")
 with explaining(stop=True):
-    projects = {project.slug: project for project in Projects(site.folder).all()}
+    found = Projects(site.folder).all() if is_admin else Projects(site.folder).in_use()
+projects = {project.slug: project for project in found}
 choices = [*projects, *[NEW] * is_admin]
 slug = remembered("project")
 slug = slug if slug in choices else next(iter(choices), NEW)
@@ -34,8 +35,8 @@ if projects:
         "Project",
         choices,
         choices.index(slug),
-        lambda choice: projects[choice].origin.name if choice in projects else choice,
-        key=f"project-after-{slug}",
+        lambda choice: projects[choice].title if choice in projects else choice,
+        key=f"project-after-{slug}-{project and project.title}",
         label_visibility="collapsed",
         width=180,
     )
@@ -63,8 +64,10 @@ views = [
     *["Examples"] * (adjudicates or is_admin),
     *["Manage"] * is_admin,
 ]
+if project.settings.archived:
+    views = ["Manage", "Agreement"]
 view = tabs.segmented_control(
-    "View", views, default=views[0], required=True, key=f"view-{slug}-{adjudicates}", label_visibility="collapsed"
+    "View", views, default=views[0], required=True, key=f"view-{slug}-{views}", label_visibility="collapsed"
 )
 whole = view in ("Examples", "Manage")
 split = SPLITS[filtering.selectbox("Notes", list(SPLITS), disabled=whole, label_visibility="collapsed", width=180)]

@@ -118,6 +118,17 @@ def import_labels(name: str, file: Path, encoding: str | None, **options: Any) -
         click.echo(f"Made {_summary(from_file(folder, name, getuser(), Design(), file, encoding))}")
 
 
+@labels.command()
+@click.argument("name")
+@click.option("--restore", is_flag=True, help="Bring it back instead.")
+@_of_a_site
+def archive(name: str, restore: bool, **options: Any) -> None:
+    """Hide a project from annotators and from the Reader quality page. Nothing is deleted."""
+    from ..notes.annotation.projects import Projects
+
+    click.echo(_summary(Projects(_site(options).folder).named(name).configure(getuser(), archived=not restore)))
+
+
 def _site(options: dict[str, Any]) -> "Site":
     from ..site import Site
     from ..workspace import Workspace
@@ -136,7 +147,8 @@ def _summary(project: "Project") -> str:
     splits = Counter(note.split for note in project.notes)
     states = Counter(standing.state for standing in project.standings().values())
     return (
-        f"{project.slug}: {splits['development']:,} development and {splits['test']:,} test notes"
+        f"{project.slug}{' (archived)' * project.settings.archived}: "
+        f"{splits['development']:,} development and {splits['test']:,} test notes"
         f"{', simulated' if project.origin.simulated else ''}; "
         f"{', '.join(f'{count:,} {state}' for state, count in states.most_common())}."
     )

@@ -50,13 +50,14 @@ class Origin(BaseModel):
 
 
 class Settings(BaseModel):
-    """`prefill` is the title of the reader that fills in development notes."""
+    """`prefill` is the title of the reader that fills in development notes. An `archived` project is only hidden."""
 
     model_config = ConfigDict(frozen=True)
 
     annotators_per_note: int = Field(default=2, ge=1, le=MAX_ANNOTATORS_PER_NOTE)
     prefill: str | None = None
     adjudicators: tuple[Name, ...] = ()
+    archived: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,10 @@ class Project:
     @property
     def slug(self) -> str:
         return self.path.stem
+
+    @property
+    def title(self) -> str:
+        return self.origin.name + " (archived)" * self.settings.archived
 
     @property
     def notes(self) -> tuple[LabelledNote, ...]:
@@ -141,9 +146,12 @@ class Projects:
         return self.site_folder / "annotation"
 
     def all(self) -> list[Project]:
-        """The newest first."""
+        """The newest first, and the archived last."""
         found = filter(None, map(_open, self.folder.glob("[!.]*.sqlite")))
-        return sorted(found, key=lambda project: project.origin.created_at, reverse=True)
+        return sorted(found, key=lambda one: (not one.settings.archived, one.origin.created_at), reverse=True)
+
+    def in_use(self) -> list[Project]:
+        return [project for project in self.all() if not project.settings.archived]
 
     def find(self, name: str) -> Project | None:
         return _open(path) if (path := self._path(name)).exists() else None
@@ -171,7 +179,7 @@ class Projects:
         return Project(path, token, origin, settings)
 
     def held_out(self) -> set[str]:
-        """The keys of every project's test notes. A text is held out wherever else it turns up."""
+        """The keys of every project's test notes, archived or not. A text is held out wherever else it turns up."""
         return {note.key for project in self.all() for note in project.notes if note.split == "test"}
 
     def _path(self, name: str) -> Path:

@@ -12,10 +12,13 @@ from core.notes.annotation.creation import from_file
 from core.notes.annotation.exports import FORMATS, export_text
 from core.notes.annotation.imports import import_into, read_contents
 from core.notes.annotation.label_studio import labelling_config
+from core.notes.annotation.projects import Projects
 from core.notes.annotation.sampling import Design
 from core.notes.labelled import read_labelled_file
 from core.notes.library import EXAMPLE
 from core.notes.schema import FINDINGS
+from core.site import Site
+from core.workspace import Workspace
 from tests.annotation import WEAK, make_project, save
 
 TEXTS = ['=1+1 "weak", cough', " 😀 Line\r\nweak cough\r", "'=quoted", "NA", "-5", "\tnot done;\n\n\u2028x ", "'"]
@@ -144,6 +147,16 @@ def test_the_commands_carry_a_labelled_file_in_and_out(tmp_path, capsys):
         for path in (EXAMPLE, tmp_path / "out.jsonl")
     )
     assert after == before
+
+
+def test_an_archived_project_is_hidden_but_keeps_its_labels_and_holds_out_its_test_notes(capsys):
+    projects = Projects(Site.open(None, Workspace()).folder)
+    project = make_project(projects.site_folder, test=["Weak cough."], name="Old")
+    project.add([kept := save("t0", "Ann", WEAK)])
+    assert main(["labels", "archive", "old"]) == 0 and "old (archived)" in capsys.readouterr().out
+    assert not projects.in_use() and projects.held_out() == {project.notes[0].key}
+    assert main(["labels", "archive", "old", "--restore"]) == 0
+    assert projects.in_use()[0].history() == {"t0": [kept]}
 
 
 def test_files_that_label_studio_1_23_exported(tmp_path):
