@@ -121,9 +121,9 @@ def _place(page: Page, site: str) -> str:
 
 
 TABS: dict[str, Callable[[Shown], None]] = {
-    "Overlap and balance": _overlap,
-    "Effects": _effects,
     "Policy value": _policy,
+    "Effects": _effects,
+    "Overlap and balance": _overlap,
     "Concordance": lambda shown: shown.show("concordance"),
     "Hidden factors": lambda shown: shown.beside(["e_values"], ["robustness"]),
     "Baselines and stages": lambda shown: shown.show("baselines", "stages"),

@@ -10,10 +10,10 @@ def test_a_researcher_reads_the_verdict_and_every_tab_and_sees_no_id(page, dashb
     model = support_model(site)
     page.goto(f"{dashboard}/support_evidence")
     expect(page.locator(".ov-evidence")).to_contain_text(f"in {model.evidence.n:,} stays")
-    expect(page.get_by_text("Effective size", exact=True)).to_be_visible()
+    expect(page.get_by_text("Are the effects the right size?")).to_be_visible()
     for tab, text in {
         "Effects": "What the model advises",
-        "Policy value": "Are the effects the right size?",
+        "Overlap and balance": "Effective size",
         "Concordance": "0.661",
         "Hidden factors": "An E-value of 2 means",
         "Baselines and stages": "cannot remove hidden confounding",

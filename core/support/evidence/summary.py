@@ -16,8 +16,10 @@ from .study import Study
 # Each fold is training data for the others, which can double the variance of a cross-fitted mean when there is nothing
 # to find. A claim needs this many standard errors, 1.645 times the root of 2, to be false in under 5% even then.
 CLAIM_ERRORS = 2.33
-_Z_OF_TWO = 2.24  # leaves 1.25% in a tail
+# The gain's upper limit is the lesser of two, so each may miss in only 2.5% of such runs: 1.96 times the root of 2.
+_GAIN_ERRORS = 2.77
 MIN_RANKED = 60
+MIN_DEPARTURES = 30
 MIN_CELL = 5
 STAGES = ("stage0", "stage1", "model")
 BASELINES = ("t_learner", "x_learner")
@@ -82,8 +84,12 @@ class _HeldOut:
         # The gain over the better arm is the lesser of the two gains. Taking the lesser of each limit needs no guess at
         # which arm that is: the lower limit is above 0 only if both are. Either upper limit can miss, so each is wider.
         gains = [self.mean(self.study.harm * (single - self.followed)) for single in self.always.values()]
-        limits = [(gain.value, gain.low, gain.value + _Z_OF_TWO * standard_error(gain)) for gain in gains]
+        limits = [(gain.value, gain.low, gain.value + _GAIN_ERRORS * standard_error(gain)) for gain in gains]
         value, low, high = np.min(limits, axis=0).tolist()
+        # The gain over an arm comes from the patients not advised it. The spread of a few cannot rule out no gain.
+        departures = (len(np.unique(self.study.groups[self.kept & (self.advice != arm)])) for arm in self.always)
+        if min(departures) < MIN_DEPARTURES:
+            low = min(low, 0)
         return Policy(
             model=self.mean(self.followed),
             usual=self.mean(self.study.outcome),

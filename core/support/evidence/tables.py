@@ -101,7 +101,7 @@ def balance_table(evidence: Evidence, labels: Mapping[str, str], shareable: bool
         sum(abs(getattr(one, when) or 0) > BALANCED for one in evidence.balance) for when in ("before", "after")
     )
     count = len(evidence.balance)
-    finding = f"Of {count} covariates, {before} differ by over {BALANCED}; after weighting, {after}."
+    finding = f"Of {count} covariates, {before} differ by over {BALANCED}, and {after} do after weighting."
     note = "Mean under NIV less that under HFNC, in standard deviations. In a small cohort, chance alone exceeds 0.1."
     remarks = [f"Covariates in which under {SMALL} patients of an arm differ from the rest are not shown."] * shareable
     return Section(Table("Balance", note, rows), finding, remarks)
@@ -209,6 +209,8 @@ def stages_table(evidence: Evidence) -> Section:
     ]
     helped = [_STAGES[one.name].partition(":")[0] for one in stages if one.loss_change and one.loss_change.high < 0]
     finding = "Neither flow clearly improves the predicted risks."
+    if all(one.loss_change.low == one.loss_change.high == 0 for one in stages if one.loss_change):
+        finding = "Neither flow helped in training, so both leave the predicted risks as they are."
     if helped:
         finding = f"The predicted risks are clearly better with {' and '.join(helped)}."
     note = (

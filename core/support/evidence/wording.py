@@ -53,6 +53,8 @@ def headline(evidence: Evidence) -> Headline:
             "none", "Too little overlap", "Too few patients could have got either mode to compare them.", {}
         )
     findings["Against one mode"] = singles.replace("no different than", "no different from that")
+    if max(policy.against_all_treated.high, policy.against_all_control.high) < 0 and policy.gain.low <= 0:
+        findings["Against one mode"] += " With nearly all advised one mode, that rests on too few patients for a claim."
     if verdict.better_single is not None:
         findings["One mode for all"] = f"{MODES[verdict.better_single]} for all would itself do better than usual care."
     if verdict.individualising:

@@ -3,7 +3,7 @@ import pytest
 
 from core.figures.support_evidence import evidence_charts
 from core.risk.exploration.cells import Count, Share
-from core.support.advice import TREAT
+from core.support.advice import CONTROL, TREAT
 from core.support.evidence import Evidence, Study, summarise
 from core.support.evidence.sections import sections
 from core.support.evidence.wording import headline
@@ -45,6 +45,15 @@ def test_a_constant_effect_beats_usual_care_but_not_the_better_arm():
     found = summarise(*known_study(lambda x: -0.15))
     assert (headline(found).level, found.verdict.better_single) == ("benefit", TREAT)
     assert (found.policy.gain.value, found.policy.gain.low, found.policy.gain.high) == (0, 0, 0)
+
+
+def test_a_few_lucky_patients_are_no_case_for_individualising():
+    study, frame = known_study(lambda x: -0.15)
+    lucky = frame.index[(frame["treated"] == 0) & (frame["outcome"] == 0) & ~frame["abstained"]][:12]
+    frame.loc[lucky, "advice"] = CONTROL
+    found = summarise(study, frame)
+    assert found.policy.against_all_treated.high < 0 == found.policy.gain.low
+    assert headline(found).level == "benefit" and "too few" in headline(found).findings["Against one mode"]
 
 
 def test_an_interval_that_barely_clears_zero_makes_no_claim():
