@@ -1,5 +1,6 @@
 """What a first view would otherwise wait for, done while the server has no visitor."""
 
+import gc
 import pkgutil
 import threading
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from importlib import import_module
 from core.errors import UserError
 from core.resources import ROOT
 from core.site import Site
+from core.templates import compile_templates
 from core.workspace import Workspace
 
 _visited = threading.Event()
@@ -42,11 +44,22 @@ def _steps() -> Iterator[Callable[[], object]]:
     for module in pkgutil.iter_modules([str(ROOT / "components")], "components."):
         yield partial(import_module, module.name)
     yield partial(import_module, "scipy.stats")
+    yield compile_templates
+    yield _load_the_estimator
+    # What the libraries made is never garbage, and a collection that walked it would land on someone's click.
+    yield gc.freeze
 
 
 def _read_sites() -> None:
     for site in Site.all(Workspace()):
         site.goal()
+
+
+def _load_the_estimator() -> None:
+    from core.support.store import stored_cards
+
+    if any(any(stored_cards(site.folder)) for site in Site.all(Workspace())):
+        import_module("core.support.estimator.ensemble")
 
 
 def _draw_a_figure() -> None:

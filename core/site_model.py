@@ -46,15 +46,10 @@ class _FormatOneProvenance(BaseModel):
     criteria: Criteria
 
     def recipe(self, settings: Settings) -> Recipe:
-        """Format 1 kept none. Its default reader and doses are known, and any other is taken to be the site's own."""
-        own, default = Recipe.of(settings), Recipe.of(Settings(data=settings.data))
-        parts = {}
-        for part, shipped in _FORMAT_ONE_DEFAULTS.items():
-            if getattr(self, part) == shipped:
-                parts[part] = getattr(default, part)
-            elif getattr(own, part) == getattr(default, part):
-                parts[part] = "no longer the site's"
-        return own.model_copy(update=parts)
+        """Format 1 kept none, and only its defaults can be told. Any other reader or doses must be the very same."""
+        default = Recipe.of(Settings(data=settings.data, timezone=settings.timezone, date_order=settings.date_order))
+        unknown = [part for part, shipped in _FORMAT_ONE_DEFAULTS.items() if getattr(self, part) != shipped]
+        return default.model_copy(update=dict.fromkeys(unknown, "not recorded"))
 
 
 class _FormatOneModel(BaseModel):

@@ -29,5 +29,10 @@ def _environment() -> Environment:
     return environment
 
 
+def compile_templates() -> None:
+    for name in _environment().list_templates(["html"]):
+        _environment().get_template(name)
+
+
 def render(template: str, /, **values: Any) -> str:
     return _environment().get_template(f"{template}.html").render(values)

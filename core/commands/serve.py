@@ -11,6 +11,7 @@ import click
 from ..errors import UserError
 from ..resources import ROOT
 from .options import chosen_site, site_options
+from .site import warn
 
 SITE_VARIABLE = "OFFVENT_SITE"
 
@@ -47,14 +48,23 @@ def serve(port: int | None, address: str, **options: Any) -> None:
 
 
 def _prepare(options: dict[str, Any]) -> str:
-    """Refuse a folder that cannot be built, store the settings, and start building while the server starts."""
+    """Store the settings, and start building while the server starts.
+
+    An export that cannot be built is refused, unless the site has a build with these settings to serve meanwhile.
+    """
     from ..records.export import find_export
 
     site = chosen_site(options)
     published = site.published()
-    is_current = published is not None and published.goal == site.goal()
-    if not is_current and options["data"] is not None:
-        find_export(site.settings.data, site.settings.encoding).sources()
+    try:
+        is_current = published is not None and published.goal == site.goal()
+        if not is_current and options["data"] is not None:
+            find_export(site.settings.data, site.settings.encoding).sources()
+    except (UserError, OSError) as error:
+        if published is None or site.settings != site.stored_settings():
+            raise
+        warn(f"{error} The earlier build is served.")
+        return site.name
     site.save()
     if not is_current:
         site.start_build()

@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import re
 import shutil
 import sqlite3
@@ -11,6 +12,7 @@ from contextlib import closing
 
 import pytest
 
+from core.commands.serve import SITE_VARIABLE
 from core.errors import UserError
 from core.journal import append_only, transaction
 from core.resources import ROOT
@@ -74,6 +76,16 @@ def test_two_builds_at_once_take_turns_and_keep_each_others_settings(north):
     site = Site.open(name="north")
     assert (site.settings.timezone, site.settings.criteria) == ("Asia/Tokyo", criteria)
     assert (site.build().dataset, site.published().goal) == (zoned.dataset, site.goal())
+
+
+def test_the_server_starts_on_the_last_build_while_the_export_is_gone(north, offvent, monkeypatch, tmp_path):
+    started = []
+    monkeypatch.setattr(os, "execv", lambda *_: started.append(os.environ[SITE_VARIABLE]))
+    monkeypatch.setenv(SITE_VARIABLE, "")
+    north.update(data=tmp_path / "unmounted")
+    assert "does not exist. The earlier build is served." in offvent("serve", "--site=north")
+    assert "does not exist" in offvent("serve", "--site=north", "--timezone=Asia/Tokyo", code=1)
+    assert started == ["north"]
 
 
 def test_a_build_that_someone_reads_is_not_pruned(north):

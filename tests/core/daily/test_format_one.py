@@ -67,6 +67,16 @@ def test_its_model_is_not_credited_with_a_reader_that_the_site_chose_later(root)
     assert later.model.versions().card(1).provenance.recipe == Recipe.of(north.settings) != Recipe.of(later.settings)
 
 
+def test_a_model_of_one_vocabulary_is_not_fed_by_another(root):
+    model = root / "sites/north/model.json"
+    model.write_text(model.read_text().replace("8a870fd1765c", "first"))
+    north = Site.all(Workspace(root))[0].update(reader=ReaderSettings(vocabulary=root / "workspace.json"))
+    trained = north.model.versions().card(1).provenance
+    now = trained.model_copy(update={"recipe": Recipe.of(north.settings)})
+    assert trained.mismatch(now) is None
+    assert trained.mismatch(now.model_copy(update={"reader": "rules:5.4:second"})) == "it had another note reader"
+
+
 @pytest.mark.parametrize("target", ["workspace.json", "1"])
 def test_taking_it_over_can_be_interrupted_and_changes_none_of_its_files(root, monkeypatch, target):
     def replace(draft, path):
