@@ -1,7 +1,8 @@
-for (const source of document.querySelectorAll(".plot > script")) {
-  const figure = JSON.parse(source.textContent);
-  Plotly.newPlot(source.parentElement.appendChild(document.createElement("div")), figure);
-}
+const plots = [...document.querySelectorAll(".plot > script")].map((source) =>
+  Plotly.newPlot(source.parentElement.appendChild(document.createElement("div")), JSON.parse(source.textContent)),
+);
+// Plotly misplaces axis titles if it measures a page that is already shrunk.
+Promise.all(plots).then(() => document.body.classList.add("drawn"));
 
 let folded = [];
 addEventListener("beforeprint", () => {

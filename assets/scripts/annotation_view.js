@@ -44,7 +44,7 @@ class View {
     const queued = [...session.queue.values()].filter((row) => row.due);
     const count = (status) => queued.filter((row) => row.status === status).length;
     const skipped = count("skipped") ? `, ${count("skipped")} skipped` : "";
-    this.write("count", `${count("labelled").toLocaleString("en")} of ${queued.length.toLocaleString("en")} saved${skipped}`);
+    this.write("count", `${count("labelled").toLocaleString("en")} of ${queued.length.toLocaleString("en")} done${skipped}`);
     Object.assign(this.part("bar"), { max: queued.length || 1, value: count("labelled") });
     const unsent = outbox.saves.size;
     const stuck = unsent && (problem || Date.now() - outbox.waitingSince > SLOW_MS);

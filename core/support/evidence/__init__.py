@@ -1,6 +1,6 @@
 """Held-out evidence on whether following a treatment-effect model does any good."""
 
-from .crossfit import assess, carry, cross_fit
+from .crossfit import assess, carry
 from .results import VERSION, Evidence, Verdict
 from .study import Study, estimator_inputs, shortfall
 from .summary import summarise
@@ -12,7 +12,6 @@ __all__ = [
     "Verdict",
     "assess",
     "carry",
-    "cross_fit",
     "estimator_inputs",
     "shortfall",
     "summarise",

@@ -48,32 +48,22 @@ def assess(
     keep: Path | None = None,
     progress: Progress = None,
 ) -> tuple[pd.DataFrame, Evidence]:
-    """`cross_fit`'s frame and its summary, with a hospital held out if the study has one to spare."""
-    recipe = _recipe(study, seed, tune, settings)
+    """Out-of-fold predictions and their summary, with a hospital held out if the study has one to spare.
+
+    The frame has a row for each of the study's, in which all scaling, tuning and fitting come from the other folds'
+    patients. `y0`, `y1` and `effect` are RepFlow-CFR's, made with `settings`. `propensity`, `mu0` and `mu1` come from
+    separate models, which judge it. `effect_<method>` and `fitted_<method>` are those of its earlier stages and of the
+    baselines, and `risk_<name>` is the risk of each other outcome. Fold k's estimator and its `propensity.json` are
+    saved in `keep / "fold-k"`.
+    """
+    if problem := shortfall(study):
+        raise UserError(problem)
+    recipe = _Recipe(study.estimator(**{"seed": seed, **(settings or {})}), seed, tune)
     away = _spare_hospital(study)
     frame, others = _cross_fit(
         study, recipe, keep, progress, [delayed(_judge_hospital)(study, away, recipe)] * bool(away)
     )
     return frame, summarise(study, frame).model_copy(update={"hospital": others[0] if away else None})
-
-
-def cross_fit(
-    study: Study,
-    *,
-    seed: int = 0,
-    tune: bool = False,
-    settings: Mapping[str, Any] | None = None,
-    keep: Path | None = None,
-    progress: Progress = None,
-) -> pd.DataFrame:
-    """A row for each of the study's, in which all scaling, tuning and fitting come from the other folds' patients.
-
-    `y0`, `y1` and `effect` are RepFlow-CFR's, made with `settings`. `propensity`, `mu0` and `mu1` come from separate
-    models, which judge it. `effect_<method>` and `fitted_<method>` are those of its earlier stages and of the
-    baselines, and `risk_<name>` is the risk of each other outcome. Fold k's estimator and its `propensity.json` are
-    saved in `keep / "fold-k"`.
-    """
-    return _cross_fit(study, _recipe(study, seed, tune, settings), keep, progress, [])[0]
 
 
 def carry(study: Study, predicted: pd.DataFrame, home_propensity: np.ndarray, seed: int = 0) -> Evidence:
@@ -91,12 +81,6 @@ def carry(study: Study, predicted: pd.DataFrame, home_propensity: np.ndarray, se
         for held in (folds == fold for fold in range(FOLDS))
     ]
     return summarise(study, _frame(study, folds, parts, abstains(home_propensity)))
-
-
-def _recipe(study: Study, seed: int, tune: bool, settings: Mapping[str, Any] | None) -> _Recipe:
-    if problem := shortfall(study):
-        raise UserError(problem)
-    return _Recipe(study.estimator(**{"seed": seed, **(settings or {})}), seed, tune)
 
 
 def _folds(study: Study, seed: int) -> np.ndarray:

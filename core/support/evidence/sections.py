@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ...risk.evaluation.sections import Section
+from ...risk.exploration.cells import SMALL
 from . import checks, tables
 from .results import Evidence
 
@@ -39,4 +40,8 @@ def sections(
         "support_stages": tables.stages_table(evidence),
         "support_elsewhere": checks.elsewhere_table(evidence, held_out | dict(exports or {})),
     }
-    return {name: replace(one, table=one.table.safe()) for name, one in found.items()} if shareable else found
+    if not shareable:
+        return found
+    for name in ("support_overlap", "support_effects"):
+        found[name] = replace(found[name], remarks=[f"Counts are rounded, and a bar of under {SMALL} is not drawn."])
+    return {name: replace(one, table=one.table.safe()) for name, one in found.items()}

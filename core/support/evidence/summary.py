@@ -26,7 +26,7 @@ BASELINES = ("t_learner", "x_learner")
 
 
 def summarise(study: Study, frame: pd.DataFrame) -> Evidence:
-    """`frame` is `cross_fit`'s for this study."""
+    """`frame` has this study's out-of-fold predictions, as from `assess`."""
     held = _HeldOut(study, frame)
     policy, psi, kept = held.policy(), held.psi, held.kept
     classes = {

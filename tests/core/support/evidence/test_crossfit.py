@@ -4,7 +4,7 @@ import pytest
 
 from core.errors import UserError
 from core.support.estimator import RepFlowCFR
-from core.support.evidence import Study, assess, cross_fit
+from core.support.evidence import Study, assess
 from core.support.propensity import Propensity
 
 TINY = {"members": 2, "max_epochs": 2}
@@ -36,7 +36,7 @@ def assessed(tmp_path_factory):
 def test_no_prediction_depends_on_the_outcomes_of_its_own_fold(assessed):
     frame = assessed[0]
     held = frame["fold"] == 0
-    again = cross_fit(study(frame["outcome"].mask(held, 100 - frame["outcome"])), settings=TINY)
+    again, _ = assess(study(frame["outcome"].mask(held, 100 - frame["outcome"])), settings=TINY)
     pd.testing.assert_frame_equal(
         again[held].drop(columns=["outcome", "advice"]), frame[held].drop(columns=["outcome", "advice"])
     )
@@ -59,6 +59,6 @@ def test_the_second_hospital_is_held_out(assessed):
 
 def test_too_few_patients_are_refused_before_any_fit():
     with pytest.raises(UserError, match="at least 40 patients in each arm"):
-        cross_fit(study(rows=70))
+        assess(study(rows=70))
     with pytest.raises(UserError, match="at least 20 patients with the outcome"):
-        cross_fit(study(np.arange(ROWS) < 19))
+        assess(study(np.arange(ROWS) < 19))
