@@ -41,7 +41,7 @@ def draw_new_project(site: Site, person: str) -> Project | None:
     with st.form(f"new-project-{from_export}", border=False, width=760):
         name = st.text_input("Project name", placeholder="Round 1", max_chars=50)
         upload, encoding = (None, None) if from_export else _file_inputs("Notes, with id and text, or an export")
-        with st.container(horizontal=True):
+        with st.container(horizontal=True, vertical_alignment="bottom"):
             default = 200 if from_export else None
             development, test = (
                 st.number_input(f"{split} notes", 0, MAX_PROJECT_NOTES, default, 10, placeholder="All")
