@@ -135,7 +135,7 @@ def main() -> None:
     with dashboard(sys.argv[1:]) as shown:
         for way, seconds in shown.first_views().items():
             print(f"First view, by {way}: {', '.join(f'{title} {each:.2f} s' for title, each in seconds.items())}")
-        actions = {
+        actions: dict[str, Callable[[int], Waits]] = {
             "Patient": partial(shown.patients, "Ward", ".ov-answer"),
             "Respiratory support": partial(shown.patients, "Respiratory support", ".ov-card"),
             "Slider": shown.slider,

@@ -23,6 +23,7 @@ from benchmarks import (
 )
 from benchmarks.process import OFFVENT, ROOT, Usage, measure
 from benchmarks.table import Figure, say_seconds
+from components.menu import PAGES
 from core.cohort.criteria import Criteria
 from core.notes.labelled import read_labelled_file
 from core.notes.library import EXAMPLE
@@ -101,7 +102,7 @@ def dashboard(run: Run) -> Figures:
     yield Figure.wait("First start, which simulates and builds", pages.start_seconds(fresh))
     yield Figure.wait("Later starts", pages.start_seconds(fresh))
     with pages.dashboard(run.hospital()) as shown:
-        yield from _first_views(shown, list(pages.PAGES))
+        yield from _first_views(shown, list(PAGES))
         for people, who, slack in ((1, "", 1), (5, ", five users", 2)):
             risk = shown.patients("Ward", ".ov-answer", people)
             yield Figure.wait(f"A patient's risk{who}", _slow(risk["answer"]), 0.5 * slack)

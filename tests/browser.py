@@ -45,7 +45,7 @@ def serving(*arguments, command=(sys.executable, "-m", "core.cli"), cwd=ROOT, po
 def chromium():
     installed = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=installed, args=[LOOPBACK_ONLY])
+        browser = playwright.chromium.launch(executable_path=installed, args=[LOOPBACK_ONLY, "--disable-gpu"])
         yield browser
         browser.close()
 
@@ -68,7 +68,7 @@ def browser():
 def page(browser):
     """A tab that fails the test if it asks any other host for anything, or ends on an exception."""
     expect.set_options(timeout=TIMEOUT_MS)
-    context = browser.new_context(viewport={"width": 1440, "height": 1000})
+    context = browser.new_context(viewport={"width": 1440, "height": 1000}, reduced_motion="reduce")
     context.set_default_timeout(TIMEOUT_MS)
     outside = []
     context.route(
