@@ -58,7 +58,7 @@ def offer_high_extubation_risk(page: Page, patient: Patient) -> None:
     tag = "high_extubation_risk"
     if tag in patient.ruling.provisional:
         with st.container(horizontal=True, vertical_alignment="center"):
-            text = "The guideline rules count that risk only if you confirm it. They would then say"
+            text = "The guideline rules count this high extubation risk only if you confirm it. They would then say"
             notice(f"{text}: {_if_yes(patient, tag)}.", "warning")
             st.button("Confirm high risk", on_click=checked(_store_answers), args=(page, patient, {tag: "yes"}))
 

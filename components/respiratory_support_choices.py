@@ -13,7 +13,7 @@ def choose_setting() -> Setting:
         "Setting",
         list(SETTINGS),
         format_func=SETTINGS.__getitem__,
-        default=_DEFAULT.setting,
+        default=None if SETTING_KEY in st.session_state else _DEFAULT.setting,
         required=True,
         key=SETTING_KEY,
         persist_state="session",
