@@ -28,6 +28,8 @@ with actions, st.container(horizontal=True, horizontal_alignment="right", vertic
     patient.draw_print_button(page, view)
 if view.extubation and not at_extubation:
     notice("This patient was no longer ventilated at the chosen time, so the moment before extubation is shown.")
+if page.bedside.model and page.bedside.model_note:
+    notice(page.bedside.model_note, "warning")
 patient.draw_part(page, view, "answer")
 draw_link_from_ward(page, view.now.row["hospitalization_id"], past=view.extubation is not None)
 draw("tiles", tiles=facts(view.now.row))

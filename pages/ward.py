@@ -38,8 +38,10 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         persist_state="session",
     )
 
-if page.bedside.model_note:
+if page.bedside.model is None:
     notice(page.bedside.about_model)
+elif page.bedside.model_note:
+    notice(page.bedside.model_note, "warning")
 if view == views[0]:
     ward.draw_ventilated(page, patients, unit, search)
 else:
@@ -47,6 +49,6 @@ else:
         st.caption("Nobody was ventilated at this time.")
     ward.draw_extubations(page, time, unit, search)
 
-if not page.bedside.model_note:
+if page.bedside.model:
     st.caption(f"{page.bedside.about_model} A bar shows the 95% interval, and its tick the usual rate.")
 st.caption(DISCLAIMER)
