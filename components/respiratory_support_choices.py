@@ -9,7 +9,7 @@ _DEFAULT = Choices()
 
 
 def choose_setting() -> Setting:
-    setting: Setting = st.segmented_control(
+    setting: Setting | None = st.segmented_control(
         "Setting",
         list(SETTINGS),
         format_func=SETTINGS.__getitem__,
@@ -18,7 +18,7 @@ def choose_setting() -> Setting:
         key=SETTING_KEY,
         persist_state="session",
     )
-    return setting
+    return setting or _DEFAULT.setting
 
 
 def choose() -> Choices:
