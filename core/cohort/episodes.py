@@ -37,9 +37,10 @@ def store_runs(records: Records) -> int:
 
 def ventilated_at(records: Records, times: Sequence[datetime], stays: Sequence[int] | None = None) -> pd.DataFrame:
     """`stay, time, imv_start, episode` for everyone in hospital whose last word before each time (UTC) was "on"."""
-    with records.open("runs", "stays") as connection:
-        moments = connection.execute(
-            """
+    with records.open("runs", stays=stays) as connection:
+        return connection.execute(
+            f"""
+            WITH stays AS (FROM {parquet(records.path("stays"))})
             SELECT stay, t AS time, imv_start, episode
             FROM runs JOIN stays USING (stay), unnest($times::TIMESTAMP[]) AS asked(t)
             WHERE runs.time < t AND coalesce(t <= until, true) AND coalesce(t < least(discharge, death), true)
@@ -49,4 +50,3 @@ def ventilated_at(records: Records, times: Sequence[datetime], stays: Sequence[i
             ORDER BY t, stay""",
             {"times": list(times)},
         ).df()
-    return moments if stays is None else moments[moments["stay"].isin(stays)]

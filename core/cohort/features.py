@@ -232,12 +232,14 @@ def _observed(connection: Connection, writes_notes: np.ndarray) -> Columns:
     """Table 3's 0 for "not documented" holds only once the site has notes, and if every recent one could be read."""
     long, size = connection.execute(_OBSERVED).df(), len(writes_notes)
     found = spread(long, "level", (*OBSERVATIONS, UNREAD), size, None)
-    levels = {name: pd.Series(column, dtype="str") for name, column in found.items()}
-    unread = levels.pop(UNREAD).notna()
-    undocumented = pd.Series(np.where(unread | ~writes_notes, np.nan, 0))
+    unread = pd.notna(found.pop(UNREAD))
+    undocumented = np.where(unread | ~writes_notes, np.nan, 0)
     return {
-        **{name: levels[name].map(codes).astype(float).fillna(undocumented) for name, codes in NOTE_CODES.items()},
-        **{f"{name}_level": column for name, column in levels.items()},
+        **{
+            name: np.select([found[name] == level for level in codes], list(codes.values()), undocumented)
+            for name, codes in NOTE_CODES.items()
+        },
+        **{f"{name}_level": pd.Series(column, dtype="str") for name, column in found.items()},
         **{f"{name}_note": column for name, column in spread(long, "note", OBSERVATIONS, size, np.nan).items()},
         "has_unread_note": unread,
     }
