@@ -2,10 +2,12 @@
 
 import glob
 import os
+import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +88,21 @@ def drop_duplicates(connection: Connection, table: str, columns: str, label: str
     return Counter(deleted.df()["label"].value_counts().to_dict())
 
 
+_engine = lru_cache(maxsize=2)(connect)
+
+
+@contextmanager
+def _borrowed(scratch: Path) -> Iterator[Connection]:
+    """A private connection and catalogue in an engine that is kept: starting one takes longer than a small query."""
+    name = f"borrowed_{uuid.uuid4().hex}"
+    with _engine(scratch).cursor() as connection:
+        connection.execute(f"SET enable_progress_bar = false; ATTACH ':memory:' AS {name}; USE {name}")
+        try:
+            yield connection
+        finally:
+            connection.execute(f"USE memory; DETACH {name}")
+
+
 @dataclass(frozen=True)
 class Records:
     """A folder of checked Parquet tables. Times in them are UTC, and `stay` is a stay's number within the folder."""
@@ -99,7 +116,7 @@ class Records:
         Its macro `hours(since, until)` gives elapsed hours; `date_diff` would count the boundaries crossed.
         """
         wanted = "true" if stays is None else f"stay IN ({', '.join(str(int(stay)) for stay in [-1, *stays])})"
-        with connect(self.folder / "spill") as connection:
+        with (connect if stays is None else _borrowed)(self.folder / "spill") as connection:
             connection.execute("SET parquet_metadata_cache = true")
             connection.execute("CREATE MACRO hours(since, until) AS (epoch_us(until) - epoch_us(since)) / 3.6e9")
             for table in tables:
