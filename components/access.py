@@ -43,6 +43,11 @@ def owns_session(user: User) -> bool:
     return st.session_state.setdefault(_OWNER, user) == user
 
 
+def for_admins(cause: str) -> str:
+    """Why a job failed can quote the export, or name a folder or the language model's address."""
+    return cause if current_user().may("administer") else "An admin can see why."
+
+
 def require(*permissions: Permission) -> None:
     """Stop the run unless the user holds one of these."""
     if not current_user().may(*permissions):

@@ -90,6 +90,6 @@ def _offer_to_site(site: Site, picks: Picks) -> None:
     offers = {"Give the saved examples to the site's reader": latest} if latest else {}
     for label, examples in (offers | {"Take the site's reader's examples away": None}).items():
         if examples != reader.examples and st.button(label, help=cost):
-            site.changed(reader=reader.model_copy(update={"examples": examples})).save()
+            site.update(reader=reader.model_copy(update={"examples": examples}))
             record("changed settings", detail="the reader's examples", repeats=True)
             st.rerun()

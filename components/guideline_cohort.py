@@ -11,9 +11,8 @@ from core.risk.evaluation.sections import Section
 from core.support.choices import Choices
 from core.support.store import SupportModel, stored_model
 
-from .access import checked, current_user, record
+from .access import checked, current_user, for_admins, record
 from .guideline_queue import draw_queue
-from .guidelines import failure_of
 from .html import draw, notice
 from .results import show_section
 from .shell import Page, show_progress
@@ -71,7 +70,7 @@ def _offer_language_model(page: Page, audit: CohortAudit, choices: Choices, tabl
         show_progress(job)
     elif due:
         if status and status.error:
-            notice(failure_of(status), "error", "The language model's audit stopped.")
+            notice(for_admins(status.error), "error", "The language model's audit stopped.")
 
         def start() -> None:
             record("asked the language model", detail="the whole cohort", repeats=True)

@@ -16,10 +16,10 @@ from core.guidelines.measured import ON_VENTILATOR
 from core.guidelines.patient import Patient
 from core.guidelines.recorded import Recorded, recorded_cases
 from core.guidelines.verdicts import ModelAdvice, alerts, headline
-from core.jobs import Job, JobStatus
+from core.jobs import Job
 from core.templates import render
 
-from .access import current_user, record
+from .access import for_admins, record
 from .guideline_entry import draw_questions, draw_review
 from .html import draw, draw_choices
 from .shell import Page, show_progress
@@ -48,7 +48,12 @@ def draw_verdicts(page: Page, audit: Audit) -> None:
     recorded, job = audit.patient.recorded, _job(page, audit)
     status = job.status() if audit.consultation else None
     if audit.consultation and status and status.error:
-        audit = replace(audit, consultation=replace(audit.consultation, problem=failure_of(status)))
+        audit = replace(
+            audit,
+            consultation=replace(
+                audit.consultation, problem=f"The language model did not answer. {for_admins(status.error)}"
+            ),
+        )
     asking = bool(status and status.active)
     choice = draw_choices("guideline_verdicts", key="guideline-verdicts", **_verdicts(audit, asking, offer=not asking))
     if choice == "ask" and audit.consultation and not asking:
@@ -83,12 +88,6 @@ def draw_details(page: Page, audit: Audit) -> None:
         )
         st.subheader("Your review")
         draw_review(page, audit.patient, audit.model, audit.consultation or Consultation())
-
-
-def failure_of(status: JobStatus) -> str:
-    """The cause may name the language model's address, which is for admins."""
-    cause = status.error if current_user().may("administer") else None
-    return cause or "The language model did not answer. Try again, or tell an admin."
 
 
 def _verdicts(audit: Audit, asking: bool, offer: bool) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from core.records.source import uploaded
 from core.site import Site
 from core.workspace import digest, full_path
 
-from .access import current_user, record
+from .access import current_user, for_admins, record
 from .html import notice
 from .reader_quality import labelled_notes
 from .shell import explaining, show_progress
@@ -106,7 +106,7 @@ def follow_reading(site: Site, library: Library, notes: list[LabelledNote]) -> N
     if status.active:
         show_progress(job)
     elif status.error and Path(status.goal).parent == library.answers_folder(notes):
-        notice(status.error, "error", "The last language model could not read these notes.")
+        notice(for_admins(status.error), "error", "The last language model could not read these notes.")
 
 
 def _offer(site: Site, library: Library, notes: list[LabelledNote], settings: ReaderSettings) -> None:

@@ -19,7 +19,7 @@ from core.site import Published, Site
 from core.times import say_hours
 from core.workspace import Workspace
 
-from .access import checked, current_user, fragment
+from .access import checked, current_user, for_admins, fragment
 from .html import draw, notice
 from .menu import MENU
 from .sign_in import admit
@@ -191,11 +191,8 @@ def _keep_current(site: Site, published_goal: str | None) -> None:
 
 
 def _say_unbuilt(why: str, published_goal: str | None) -> None:
-    """`why` can quote the export, so only an admin reads it."""
-    told = why if current_user().may("administer") else "An admin can see why."
-    notice(
-        told + " The earlier build is still shown." * bool(published_goal), "error", "The export could not be built."
-    )
+    earlier = " The earlier build is still shown." * bool(published_goal)
+    notice(for_admins(why) + earlier, "error", "The export could not be built.")
 
 
 def _switch_to(name: str) -> None:

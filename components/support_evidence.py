@@ -19,7 +19,7 @@ from core.support.evidence.wording import ASSUMPTION, headline
 from core.support.store import SupportModel, stored_model
 from core.support.validation import Validation, stored_validations
 
-from .access import checked
+from .access import checked, for_admins
 from .html import draw, notice
 from .respiratory_support_choices import choose
 from .results import show_section
@@ -113,7 +113,7 @@ def _offer_validation(page: Page, model: SupportModel) -> None:
         other = st.selectbox("A second export", others, format_func=lambda name: _place(page, name), width=320)
         st.button("Judge the model on it", on_click=checked(start_validating), args=(site, dataset, choices, other))
     if status and status.error:
-        notice(status.error, "error", "The model could not be judged.")
+        notice(for_admins(status.error), "error", "The model could not be judged.")
 
 
 def _place(page: Page, site: str) -> str:

@@ -166,7 +166,7 @@ def a_clinician_reads_the_linked_patient_as_text(tab, team):
     tab.locator("input[type=file]").set_input_files(criteria)
     expect(main).to_contain_text("Failed within 36 h")
     tab.keyboard.press("Escape")
-    tab.get_by_role("link", name="Ward").click()
+    tab.get_by_role("link", name="Ward", exact=True).click()
     expect(main).to_contain_text(STAY)
     arrive(tab, "Ward")
     assert canaries(tab) == {"id", "name", "note", "reply"}
@@ -182,7 +182,7 @@ def an_unexpected_error_names_no_patient(tab, team):
 
 
 def a_lost_role_counts_from_the_next_click(tab, team):
-    tab.get_by_role("link", name="Ward").click()
+    tab.get_by_role("link", name="Ward", exact=True).click()
     tab.get_by_role("link", name=NAME).click()
     arrive(tab, "Patient")
     copious = tab.get_by_role("radio", name="Copious").element_handle()
