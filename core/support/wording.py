@@ -52,7 +52,7 @@ def say_why(row: Row, choices: Choices, too_few: str | None = None) -> str:
         return f"{risks} The model has not been shown to do better than usual care, so do not choose by it."
     if row["shown"] == "indifferent":
         return f"{risks} That is within {100 * DELTA:g} points."
-    return risks + " The interval includes no difference." * bool(row["effect_low"] <= 0 <= row["effect_high"])
+    return risks + " The true difference could be zero." * bool(row["effect_low"] <= 0 <= row["effect_high"])
 
 
 def say_outcome(row: Row) -> str:
