@@ -1,8 +1,10 @@
 """All that is shown about one patient, as it was known at one time."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -35,10 +37,15 @@ class PatientView:
 
     now: Assessment
     extubation: Extubation | None
-    trend: list[Assessment]
     charted: pd.DataFrame
     notes: list[PatientNote]
     checklist: Checklist
+    earlier: Callable[[], list[Assessment]] = field(repr=False, compare=False)
+
+    @cached_property
+    def trend(self) -> list[Assessment]:
+        """Worked out when first asked for, so that a page can show the present risk before it."""
+        return [*self.earlier(), self.now]
 
     @property
     def entered(self) -> set[str]:
@@ -53,15 +60,12 @@ def patient_view(bedside: Bedside, stay: int, time: datetime | None) -> PatientV
     """
     records, history = bedside.dataset.records, bedside.stays.loc[[stay]]
     extubation = None
-    if time is None or not ((moments := ventilated_at(records, _trend_times(time), [stay]))["time"] == time).any():
+    if time is None or (moment := ventilated_at(records, [time], [stay])).empty:
         if not history["extubation_time"].iloc[0] <= (time or bedside.dataset.end):
             return None
         (extubation,) = extubations(bedside, history)
-        time = extubation.before.time
-        moments = ventilated_at(records, _trend_times(time)[:-1], [stay])
-    trend = bedside.assess(moments)
-    trend += [extubation.before] if extubation else []
-    now = trend[-1]
+    now = extubation.before if extubation else bedside.assess(moment)[0]
+    time = now.time
     with records.open("measurements", "notes", "readings", stays=[stay]) as connection:
         span = {"since": time - timedelta(hours=HISTORY_HOURS), "time": time}
         charted = connection.execute(
@@ -78,15 +82,15 @@ def patient_view(bedside: Bedside, stay: int, time: datetime | None) -> PatientV
     return PatientView(
         now=now,
         extubation=extubation,
-        trend=trend,
         charted=charted,
         notes=[_note(now, row) for row in notes],
         checklist=checklist_for(recorded, bedside.entries.ticks(now.row["hospitalization_id"], time)),
+        earlier=lambda: bedside.assess(ventilated_at(records, _times_before(now.time), [stay])),
     )
 
 
-def _trend_times(end: datetime) -> list[datetime]:
-    return [end - timedelta(hours=hours) for hours in range(HISTORY_HOURS, -1, -STEP_HOURS)]
+def _times_before(end: datetime) -> list[datetime]:
+    return [end - timedelta(hours=hours) for hours in range(HISTORY_HOURS, 0, -STEP_HOURS)]
 
 
 def _note(now: Assessment, row: tuple[Any, ...]) -> PatientNote:
