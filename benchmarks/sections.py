@@ -1,5 +1,6 @@
 """The sections of the table of figures, each from the benchmarks that measure it."""
 
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,7 +99,7 @@ def every_command(run: Run) -> Figures:
 
 
 def dashboard(run: Run) -> Figures:
-    fresh = [f"--workspace={run.scratch / 'first-start'}"]
+    fresh = [f"--workspace={tempfile.mkdtemp(dir=run.scratch)}"]
     yield Figure.wait("First start, which simulates and builds", pages.start_seconds(fresh))
     yield Figure.wait("Later starts", pages.start_seconds(fresh))
     with pages.dashboard(run.hospital()) as shown:

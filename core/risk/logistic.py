@@ -4,7 +4,9 @@ It gives what scikit-learn's mean imputer, scaler and `LogisticRegression` give 
 faster, by solving a fold for every penalty at once.
 """
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +22,8 @@ _TOLERANCE = 1e-7
 _MAX_STEPS = 500
 _TAIL = 0.005
 _LEAST_FLAG_SCALE = 0.3
+_ROWS_WORTH_THREADS = 8000
+_MOST_WORKERS = 4
 _THREADS = ThreadpoolController()
 
 
@@ -65,13 +69,17 @@ def tune_logistic(
     """
     values, columns = matrix.to_numpy(float), list(matrix.columns)
     scores = np.empty((len(values), len(grid)))
-    paths = []
-    # Products this thin gain nothing from threads, which stall badly when the cores are busy.
-    with _THREADS.limit(limits=1, user_api="blas"):
-        for fold in range(FOLDS):
-            held = folds == fold
-            paths.append(_fit_path(values[~held], outcome[~held], grid, robust))
-            scores[held] = paths[-1].scores(values[held])
+
+    def fit_without(fold: int) -> _Path:
+        held = folds == fold
+        path = _fit_path(values[~held], outcome[~held], grid, robust)
+        scores[held] = path.scores(values[held])
+        return path
+
+    # Products this thin gain nothing from BLAS's threads, which stall badly when the cores are busy. Whole folds do.
+    workers = min(os.cpu_count() or 1, _MOST_WORKERS) if len(values) >= _ROWS_WORTH_THREADS else 1
+    with _THREADS.limit(limits=1, user_api="blas"), ThreadPoolExecutor(workers) as pool:
+        paths = list(pool.map(fit_without, range(FOLDS)))
         best = best_setting(outcome, scores, folds)
         final = _fit_path(values, outcome, [grid[best]], robust).scorer(columns, 0)
     members: list[Scorer] = [path.scorer(columns, best) for path in paths]
