@@ -15,6 +15,7 @@ from ..resources import PROMPTS, code_digest
 from .catalogue import CONDITIONS, EFFECTS, RECOMMENDATIONS
 from .chart import Chart, Document
 from .engine import Alignment, Answer, Preference, Verdict
+from .planted import addresses_a_model
 
 MAX_CHART_CHARACTERS = 200_000
 _LEAST_CHART_CHARACTERS = 300
@@ -84,7 +85,9 @@ class Opinion(BaseModel):
 
 def prompt_version() -> str:
     """Changes with whatever can change an opinion of the same chart by the same model."""
-    return code_digest("prompts/audit/*", "assets/guidelines.toml", "core/guidelines/opinion.py")
+    return code_digest(
+        "prompts/audit/*", "assets/guidelines.toml", "core/guidelines/opinion.py", "core/guidelines/planted.py"
+    )
 
 
 def ask_opinions(
@@ -132,11 +135,14 @@ def _checked(reply: Mapping[str, Any], chart: Chart, documents: list[Document], 
     refused = {mode for mode, said in modes.items() if said.recommendation == "No"}
     if contradictory := preferred in refused or (preferred == "either" and bool(refused)):
         caveats.append("Its overall choice includes a mode that it answered no to, and was set aside.")
+    if planted := any(addresses_a_model(document.text) for document in documents):
+        caveats.append("A note has text addressed to a language model, so its choice is set aside.")
     niv, hfnc = (
-        "insufficient_data" if insufficient and mode not in refused else said.recommendation.lower()
+        "insufficient_data" if planted or (insufficient and mode not in refused) else said.recommendation.lower()
         for mode, said in modes.items()
     )
-    verdict = Verdict(niv, hfnc, "clinician_review" if insufficient or contradictory else preferred)  # type: ignore[arg-type]
+    undecided = insufficient or contradictory or planted
+    verdict = Verdict(niv, hfnc, "clinician_review" if undecided else preferred)  # type: ignore[arg-type]
     return Opinion(
         **vars(verdict),
         insufficient_data=insufficient,

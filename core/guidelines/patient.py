@@ -114,7 +114,7 @@ class Patient:
     def in_brief(self, verdict: Verdict) -> str:
         """A supposed verdict, for the middle of a sentence. It never suggests a mode that may be contraindicated."""
         withheld = any(self.shown(choice).withheld for choice in (verdict.preferred, *verdict.modes_with("yes")))
-        return "check first" if withheld else in_brief(verdict)
+        return "check the contraindication first" if withheld else in_brief(verdict)
 
     @property
     def has_answers(self) -> bool:

@@ -143,7 +143,10 @@ def test_a_history_points_out_the_question_that_matters(patients):
 
 def test_a_supposed_verdict_never_suggests_a_mode_that_may_be_contraindicated(patients):
     clear, suspect = patients["acidotic-copd"], patients["acidotic-copd-with-pneumothorax"]
-    assert [each.in_brief(each.supposing("copd_exacerbation")) for each in (clear, suspect)] == ["NIV", "check first"]
+    assert [each.in_brief(each.supposing("copd_exacerbation")) for each in (clear, suspect)] == [
+        "NIV",
+        "check the contraindication first",
+    ]
 
 
 def test_the_latest_note_on_secretions_raises_the_question(patients):
