@@ -16,7 +16,7 @@ from .schema import FINDINGS, OnProgress, Reading
 
 
 @contextmanager
-def _as_user_error() -> Iterator[None]:
+def as_user_error() -> Iterator[None]:
     try:
         yield
     except EndpointError as error:
@@ -24,7 +24,7 @@ def _as_user_error() -> Iterator[None]:
 
 
 def server_address(url: str | None) -> Address:
-    with _as_user_error():
+    with as_user_error():
         return Address.parse(url)
 
 
@@ -52,7 +52,7 @@ class EndpointReader:
         """The model named by the user or, failing that, by the server, which is asked once."""
         if self._named_model:
             return self._named_model
-        with _as_user_error(), connect(self._address, None) as client:
+        with as_user_error(), connect(self._address, None) as client:
             return client.model
 
     @property
@@ -63,7 +63,7 @@ class EndpointReader:
         return read_through_cache(texts, self.identity, self._cache_file, self._read_new, on_progress)
 
     def _read_new(self, texts: list[str]) -> Generator[tuple[str, Reading], None, None]:
-        with _as_user_error(), connect(self._address, self.model, self._concurrency) as client:
+        with as_user_error(), connect(self._address, self.model, self._concurrency) as client:
             for note, answer in client.ask(_questions(texts, self._prompts)):
                 if note.failed:
                     continue

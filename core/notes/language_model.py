@@ -6,7 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..errors import UserError
-from ..llm import Address, Dialogue, EndpointError, connect
+from ..llm import Address, Dialogue, connect
+from .endpoint import as_user_error
 from .local import DEFAULT_MODEL
 from .readers import ReaderSettings
 
@@ -26,11 +27,8 @@ def conversing(settings: ReaderSettings) -> Iterator[Converse]:
 
         yield partial(_in_turn, LocalModel(settings.model or DEFAULT_MODEL))
         return
-    try:
-        with connect(Address.parse(settings.url), settings.model, settings.concurrency) as client:
-            yield client.converse
-    except EndpointError as error:
-        raise UserError(str(error)) from None
+    with as_user_error(), connect(Address.parse(settings.url), settings.model, settings.concurrency) as client:
+        yield client.converse
 
 
 def _in_turn(model: "LocalModel", dialogues: Iterable[tuple[Any, Dialogue[Any]]]) -> Iterator[tuple[Any, Any]]:
