@@ -3,18 +3,16 @@
 import argparse
 import random
 import re
-import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.process import OFFVENT, measure
 from core.notes.files import write_json_lines
 from core.notes.labelled import LabelledNote, read_answers, read_labelled_file
 from core.notes.library import EXAMPLE
 from core.notes.readers import ReaderSettings, open_reader
 from core.notes.scoring import Score, paper_scores, score_reader
-from core.resources import ROOT
 
 PAPER_NOTES = 34_834
 PAPER_TOKENS = 260
@@ -67,10 +65,7 @@ def speed(sources: list[str], count: int) -> float:
     with TemporaryDirectory() as folder:
         file, out = Path(folder) / "notes.jsonl", Path(folder) / "readings.jsonl"
         write_json_lines(file, ({"id": note.id, "text": note.text} for note in notes))
-        start = time.perf_counter()
-        command = [sys.executable, "-m", "core.cli", "read-notes", str(file), f"--out={out}"]
-        subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
-        seconds = time.perf_counter() - start
+        seconds = measure(*OFFVENT, "read-notes", file, f"--out={out}").seconds
         findings = sum(len(reading.labels) for reading in read_answers(out, notes))
     tokens = sum(len(_TOKEN.findall(note.text)) for note in notes) / count
     characters = sum(len(note.text) for note in notes) / count
