@@ -6,6 +6,7 @@ Label Studio, installed in an environment of its own, is given the same notes an
 
 import argparse
 import json
+import os
 import secrets
 import tempfile
 from pathlib import Path
@@ -13,8 +14,7 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import Browser, Page
 
-from benchmarks.process import OFFVENT
-from benchmarks.server import chromium, serving
+from benchmarks.process import OFFVENT, QUIET
 from core.notes.annotation.exports import export_text
 from core.notes.annotation.guide import guide, with_implied
 from core.notes.annotation.label_studio import labelling_config
@@ -24,6 +24,7 @@ from core.notes.library import EXAMPLE
 from core.notes.schema import Labels
 from core.site import Site
 from core.workspace import Workspace
+from tests.servers import chromium, listening
 
 Waits = dict[str, list[float]]
 """Seconds from Enter, by who labelled and what then showed."""
@@ -82,7 +83,7 @@ def _label(title: str, pages: list[Page], labels: dict[str, Labels], submit: str
 
 def _offvent(browser: Browser, workspace: str, project: Project, labels: dict[str, Labels]) -> Waits:
     waits: Waits = {}
-    with serving(*OFFVENT, "serve", f"--workspace={workspace}") as address:
+    with listening([*OFFVENT, "serve", f"--workspace={workspace}"], **QUIET) as address:
         for people in (1, 5):
             pages = [_tab(browser, f"{address}/annotate") for _ in range(people)]
             for number, page in enumerate(pages, 1):
@@ -102,7 +103,8 @@ def _label_studio(browser: Browser, program: str, folder: str, tasks: str, label
     user, password = "benchmark@example.org", secrets.token_hex(8)
     command = [program, "start", "--no-browser", "--internal-host=127.0.0.1", f"--data-dir={folder}"]
     offline = {"COLLECT_ANALYTICS": "0", "LATEST_VERSION_CHECK": "0", "SENTRY_DSN": "", "FRONTEND_SENTRY_DSN": ""}
-    with serving(*command, f"--username={user}", f"--password={password}", XDG_CONFIG_HOME=folder, **offline) as url:
+    variables = {**os.environ, **offline, "XDG_CONFIG_HOME": folder}
+    with listening([*command, f"--username={user}", f"--password={password}"], env=variables, **QUIET) as url:
         page = _tab(browser, f"{url}/user/login/")
         page.fill("[name=email]", user)
         page.fill("[name=password]", password)

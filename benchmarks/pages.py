@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import Browser, Page
 
-from benchmarks.process import OFFVENT
-from benchmarks.server import chromium, serving
+from benchmarks.process import OFFVENT, QUIET
 from components.menu import PAGES, address_of
+from tests.servers import chromium, listening
 
 TURNS = 20
 _SECONDS_A_TURN = 5
@@ -30,7 +30,7 @@ def start_seconds(arguments: Sequence[str]) -> float:
     """From the command until the ward lists a patient."""
     with chromium() as browser:
         began = time.perf_counter()
-        with serving(*OFFVENT, "serve", *arguments) as address:
+        with listening([*OFFVENT, "serve", *arguments], **QUIET) as address:
             page = browser.new_page()
             page.goto(address)
             page.wait_for_selector(_ROWS, timeout=900_000)
@@ -97,7 +97,7 @@ class Dashboard:
 @contextmanager
 def dashboard(arguments: Sequence[str]) -> Iterator[Dashboard]:
     """A server that has just started, and has had a few seconds without a visitor."""
-    with serving(*OFFVENT, "serve", *arguments) as address, chromium() as browser:
+    with listening([*OFFVENT, "serve", *arguments], **QUIET) as address, chromium() as browser:
         time.sleep(5)
         yield Dashboard(browser, address)
 

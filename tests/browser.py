@@ -1,53 +1,18 @@
 """The dashboard in a real browser. Mark such tests `xdist_group("browser")`, so that they share one server."""
 
-import os
-import shutil
-import socket
-import subprocess
 import sys
-import time
-from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from core.resources import ROOT
+from tests.servers import chromium, listening
 
 TIMEOUT_MS = 60_000
-LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-@contextmanager
-def serving(*arguments, command=(sys.executable, "-m", "core.cli"), cwd=ROOT, port=None, **options):
-    """Run `offvent serve`, and yield its address. `options` are for `Popen`."""
-    port = port or free_port()
-    options["env"] = options.get("env", os.environ) | {"STREAMLIT_SERVER_HEADLESS": "true"}
-    process = subprocess.Popen([*command, "serve", *map(str, arguments), f"--port={port}"], cwd=cwd, **options)
-    try:
-        while process.poll() is None:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.05)
-        assert process.poll() is None
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        process.kill()
-        process.wait()
-
-
-@contextmanager
-def chromium():
-    installed = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=installed, args=[LOOPBACK_ONLY, "--disable-gpu"])
-        yield browser
-        browser.close()
+def serving(*arguments, command=(sys.executable, "-m", "core.cli"), **options):
+    """Run `offvent serve`, and yield its address. `options` are those of `listening`."""
+    return listening([*command, "serve", *map(str, arguments)], **options)
 
 
 @pytest.fixture(scope="session")
@@ -60,7 +25,7 @@ def dashboard(site):
 @pytest.fixture(scope="module")
 def browser():
     """Per module, since Playwright's event loop blocks other tests' own while it runs."""
-    with chromium() as browser:
+    with chromium("--disable-gpu") as browser:
         yield browser
 
 

@@ -20,9 +20,10 @@ from core.notes.readers import ReaderSettings
 from core.resources import ROOT
 from core.site import Site
 from core.workspace import WORKSPACE_VARIABLE, Workspace
-from tests.browser import free_port, serving
+from tests.browser import serving
 from tests.exports import HandExport
 from tests.fake_llm import fake_server, gives_opinion
+from tests.servers import free_port
 from tests.team import OUTSIDE, ROLES, SECRET, loopback_only, provider, sign_in, write_access
 
 pytestmark = pytest.mark.xdist_group("browser")

@@ -10,7 +10,8 @@ from core.notes.annotation.projects import Projects
 from core.site import Site
 from core.workspace import Workspace
 from tests.annotation import WEAK, make_project
-from tests.browser import TIMEOUT_MS, free_port, serving
+from tests.browser import TIMEOUT_MS, serving
+from tests.servers import free_port
 
 pytestmark = pytest.mark.xdist_group("browser")
 AWKWARD = " 😀😀 Seen.\r\nWeak cough <img src=http://example.invalid/x> ![x](http://example.invalid/y) thick"
