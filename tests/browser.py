@@ -34,6 +34,11 @@ def serving(*arguments, command=(sys.executable, "-m", "core.cli"), **options):
     return listening([*command, "serve", *map(str, arguments)], **options)
 
 
+def wait_until_drawn(page):
+    """Wait until the server has finished running the page's script."""
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+
+
 @pytest.fixture(scope="session")
 def dashboard(site):
     """The address of a server that shows the `site` fixture."""

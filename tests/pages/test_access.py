@@ -21,7 +21,7 @@ from offvent.core.resources import ROOT
 from offvent.core.site import Site
 from offvent.core.storage.jobs import quietly
 from offvent.core.storage.workspace import WORKSPACE_VARIABLE, Workspace
-from tests.browser import serving
+from tests.browser import serving, wait_until_drawn
 from tests.exports import HandExport
 from tests.fake_llm import fake_server, gives_opinion
 from tests.oidc_provider import Client
@@ -98,7 +98,7 @@ def canaries(tab):
 
 def arrive(tab, title):
     expect(tab.get_by_role("heading", name=title, level=1, exact=True)).to_be_visible()
-    expect(tab.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    wait_until_drawn(tab)
     expect(tab.get_by_test_id("stException")).to_have_count(0)
     expect(tab.locator("u, .katex, img[src$=leak]")).to_have_count(0)
 

@@ -9,7 +9,7 @@ from offvent.core.risk.ward import ward
 from offvent.core.risk.worklist import worklist
 from offvent.core.site import Site
 from offvent.core.storage.workspace import Workspace
-from tests.browser import serving
+from tests.browser import serving, wait_until_drawn
 from tests.exports import HandExport
 from tests.fake_llm import completion, fake_server, finds
 from tests.nightly import write_night
@@ -296,7 +296,7 @@ def test_two_taps_record_a_decision_and_a_what_if_is_neither_stored_nor_printed(
     main.get_by_text("What if?").tap()
     # A scroll closes an open list, so the page has to be at rest first.
     (leak := main.get_by_role("combobox", name="Try cuff leak")).scroll_into_view_if_needed()
-    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    wait_until_drawn(page)
     leak.tap()
     page.get_by_role("option", name="No leak").tap()
     for said in ("not the patient's record", "⚠ No cuff leak", "Give systemic steroids"):

@@ -8,6 +8,7 @@ from offvent.core.cohort.criteria import Criteria
 from offvent.core.cohort.selection import included
 from offvent.core.results.exploration.baseline import demographics_table
 from offvent.core.risk.cohort import Cohort
+from tests.browser import wait_until_drawn
 from tests.exported import compare_with_page
 
 
@@ -22,7 +23,7 @@ def test_criteria_follow_the_controls_the_url_and_a_file(page, dashboard, site, 
     expect_cohort(page, bedside)
     shown = demographics_table({"": Cohort.training(bedside.dataset.stays, Criteria())})
     expect(page.get_by_role("cell", name=str(shown.rows[1]["Failed"]), exact=True).first).to_be_visible()
-    expect(page.locator(".stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    wait_until_drawn(page)
     with page.expect_download() as download:
         page.get_by_role("button", name="Download CSV").first.click()
     assert compare_with_page(shown, pd.read_csv(download.value.path(), dtype=str, keep_default_na=False))["approximate"]

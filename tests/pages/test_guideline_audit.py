@@ -12,7 +12,7 @@ from offvent.core.resources import ROOT
 from offvent.core.site import Site
 from offvent.core.site.audits import audit_store
 from offvent.core.storage.workspace import SITE_VARIABLE, WORKSPACE_VARIABLE, Workspace
-from tests.browser import TIMEOUT_MS, serving
+from tests.browser import TIMEOUT_MS, serving, wait_until_drawn
 from tests.exports import HandExport
 from tests.fake_llm import fake_server, gives_opinion
 
@@ -123,7 +123,7 @@ def test_on_a_tablet_no_answer_moves_a_question_and_a_review_keeps_its_verdict(p
         page.touchscreen.tap(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
         assert any(page.wait_for_timeout(20) or store.answers.count() > count for _ in range(TIMEOUT_MS // 20))
         expect(verdict).to_contain_text(said)
-        expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+        wait_until_drawn(page)
         after = page.evaluate(BOXES)
         assert len(before) > 10
         assert {name: after.get(name) for name in before} == {

@@ -18,6 +18,9 @@ from tests.browser import serving
 from tests.exports import HandExport, at
 from tests.support import support_model
 
+# That worker trains the same model, which another would wait for.
+pytestmark = pytest.mark.xdist_group("dashboard")
+
 
 @pytest.fixture(scope="module")
 def advising(site, tmp_path_factory):
