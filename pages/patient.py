@@ -30,7 +30,7 @@ identity, actions = st.columns([11, 9], vertical_alignment="bottom")
 with identity:
     patient.draw_part(page, view, "identity")
 with actions, st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="bottom"):
-    navigation.time_input(page, time)
+    navigation.time_input(page, view.now.time if at_extubation else time)
     printing = st.container(width=135)
 # Whatever comes and goes is kept in here, so that the forms below hold their places when new data arrive.
 with st.container():

@@ -55,7 +55,7 @@ def draw_extubations(page: Page, time: datetime, unit: str | None, search: str) 
     if order == orders[0]:
         past = sorted(past, key=lambda extubation: ward.rank(extubation.before))
     latest = f"The latest {len(past)} of {len(stays):,}" if len(past) < len(stays) else f"{len(past)}"
-    st.caption(f"{latest} extubations, each as it stood just before the tube came out.")
+    st.caption(f"{latest} extubations, in the cohort or not, each as it stood just before the tube came out.")
     if not past:
         notice("No patient matches.")
         return

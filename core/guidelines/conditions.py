@@ -179,7 +179,7 @@ def _surgery(course: StaySnapshot) -> ConditionStatus | None:
 def _shock(course: StaySnapshot, sbp: Value | None) -> ConditionStatus | None:
     if course.vasopressor_charted:
         if course.within(INFUSION_HOURS, course.vasopressor_charted):
-            return ConditionStatus(True, "A vasopressor is running", course.vasopressor_charted)
+            return ConditionStatus(True, "Assumed, since a vasopressor is running", course.vasopressor_charted)
         return ConditionStatus(None, "A vasopressor was last charted, with no stop since", course.vasopressor_charted)
     if course.charts_infusions and sbp and not sbp.left_out and sbp.value >= _LOW_SBP:
         return ConditionStatus(False, f"No vasopressor, and systolic pressure {sbp.value:.0f} mmHg", sbp.time)

@@ -32,7 +32,7 @@ def freshness(dataset: Dataset, stale_hours: float, now: datetime | None = None)
         return Freshness(f"Simulated up to {end}")
     if hours < -_WIDEST_OFFSET_HOURS:
         return Freshness(
-            f"Data to {end}: age unknown",
+            f"Data to {end}: dates in the future",
             "The data end in the future, so their dates are shifted or wrong, and their age cannot be told.",
         )
     if hours < -_CLOCK_ERROR_HOURS:

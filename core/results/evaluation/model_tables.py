@@ -211,7 +211,7 @@ def _calibration_finding(judged: ModelEvaluation | None) -> str:
         "too high": found.intercept.high < 0,
     }
     said = " and ".join(fault for fault, applies in faults.items() if applies)
-    verdict = f"its risks are {said}" if said else "its risks are not clearly off"
+    verdict = f"its risks are {said}" if said else "there is no clear sign that its risks are miscalibrated"
     return f"{judged.title}: {verdict}. The slope is {format_estimate(found.slope, 2)}, where 1 is ideal."
 
 

@@ -91,7 +91,7 @@ def test_a_table_left_out_is_published_only_as_it_is_and_then_named_wherever_the
         (31, "31 h old", "The data are 31 h old: nothing charted since 27 Mar 2023, 16:01 is known."),
         (24 * 40, "40 days old", "40 days old"),
         (-5, "5 h ahead of the clock", "check the site's time zone"),
-        (-24 * 365 * 130, "age unknown", "shifted or wrong"),
+        (-24 * 365 * 130, "dates in the future", "shifted or wrong"),
     ],
 )
 def test_the_age_of_the_data_is_by_the_clock(first_night, hours, text, warning):
