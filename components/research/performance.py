@@ -9,13 +9,20 @@ from offvent.components.shell.page import Page, draw_progress, draw_stopped, rem
 from offvent.core.cohort.selection import flow
 from offvent.core.results.disclosure.evaluation import why_no_figures
 from offvent.core.results.evaluation.analysis_tables import notes_finding
-from offvent.core.results.evaluation.model_tables import calibration_table, flagged, headline, patients_table
+from offvent.core.results.evaluation.model_tables import (
+    calibration_table,
+    default_model_finding,
+    flagged,
+    headline,
+    patients_table,
+)
 from offvent.core.results.exploration.comparisons import format_criteria
-from offvent.core.risk.evaluation.results import Missing, Results
+from offvent.core.risk.evaluation.results import Results
 from offvent.core.risk.evaluation.store import STEPS, Evaluation
 from offvent.core.site.evaluation import evaluation_job, start_evaluating
 
 CRITERIA = "criteria"
+_PRESET_NAMES = {"paper": "paper (Chaiken et al.)", "bedside": "bedside (as on the Ward)"}
 _BOX = "performance-criteria"
 
 
@@ -34,6 +41,7 @@ def choose_evaluation(page: Page) -> tuple[str, Evaluation] | None:
     st.selectbox(
         "Cohort criteria",
         list(saved),
+        format_func=lambda each: _PRESET_NAMES.get(each, each),
         key=_BOX,
         on_change=_choose_criteria,
         width=260,
@@ -77,14 +85,14 @@ def show_summary(page: Page, name: str, evaluation: Evaluation, results: Results
         draw_flow(steps := flow(evaluation.dataset.stays, evaluation.criteria))
         offer_flow(page, "Cohort flow", steps)
     elif results.lead:
-        lead, default = results.judged[results.lead], results.models["default"]
+        lead = results.judged[results.lead]
         per_100 = patients_table(results, results.lead).finding
         findings = {
             "Criteria": criteria,
             "In patients": per_100 and f"{per_100} These figures are for flagging {flagged(results.lead, lead)}.",
             "Calibration": calibration_table(results).finding,
             "Notes": notes_finding(results),
-            "Default model": f"None. {default.why}" if isinstance(default, Missing) else f"{default.setting}.",
+            "Default model": default_model_finding(results),
         }
         draw(
             "performance_summary",

@@ -44,7 +44,7 @@ def time_input(page: Page, time: datetime) -> None:
         f"Time ({page.timezone.replace('_', ' ')})",
         shown,
         min_value=to_local(_earliest(page), page.timezone),
-        max_value=to_local(end, page.timezone) + timedelta(days=1),
+        max_value=to_local(end, page.timezone).replace(hour=23, minute=59),
         key=key,
         on_change=on_edit(key, shown, lambda local: move(local and to_utc(local, page.timezone))),
         format="YYYY-MM-DD",

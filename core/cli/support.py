@@ -125,7 +125,7 @@ def _about(dataset: "Dataset", cohort: "SupportCohort") -> list[str]:
         *[EXTENSION] * cohort.choices.is_extension,
         *(f"{step.stays:>7,}  {step.text}" for step in flow.exclusions if step.stays),
         f"{flow.included:>7,}  Included: {flow.format_arms(cohort.choices)}",
-        *[f"Features of Lu et al. that the export has for none of them: {', '.join(cohort.absent)}."]
+        *[f"Lu et al. also used these inputs, which none of these patients has: {', '.join(cohort.absent)}."]
         * bool(cohort.absent),
     ]
 

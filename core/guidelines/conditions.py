@@ -28,6 +28,9 @@ class ConditionStatus:
     `holds` is None while it is unconfirmed, and `source` is then a hint, if there is one.
 
     `entered` is set if it comes from a finding that was entered at the bedside.
+
+    A language model's stored opinions are found by each `source` that it was told. So a source keeps its words, and
+    pages show `reworded` in its place if there is one.
     """
 
     holds: bool | None = None
@@ -35,6 +38,12 @@ class ConditionStatus:
     time: datetime | None = None
     answered_by: str | None = None
     entered: bool = False
+    reworded: str = ""
+
+    @property
+    def wording(self) -> str:
+        """The source, as people are shown it."""
+        return self.reworded or self.source
 
 
 _ENTERED, _NOTED, _CHARTED = "Entered at the bedside", "In a respiratory-therapy note", "Charted"
@@ -120,7 +129,7 @@ def with_consequences(findings: Mapping[str, ConditionStatus]) -> dict[str, Cond
         # A yes would otherwise imply the very condition that has been denied.
         overruled = whole[tag].holds is None or (whole[tag].holds and needed == implied)
         if needed and whole[needed].holds is False and overruled:
-            whole[tag] = ConditionStatus(False, f"Follows from no to “{TAGS[needed].label}”")
+            whole[tag] = ConditionStatus(False, f"Ruled out, since “{TAGS[needed].label}” does not hold")
         elif implied and whole[tag].holds and whole[implied].holds is None:
             whole[implied] = ConditionStatus(True, f"Follows from “{TAGS[tag].label}”")
     return whole
@@ -140,11 +149,19 @@ def _coded(course: StaySnapshot) -> dict[str, ConditionStatus]:
     hints, history = {}, {}
     for time, code, version in course.codes:
         for tag, kind in _meanings(code, version):
+            named = _format_code(code, version)
             if kind == "history":
-                history[tag] = ConditionStatus(True, f"Diagnosis {code}, ICD-{version}", time)
+                source, shown = f"Diagnosis {code}, ICD-{version}", f"Diagnosed under {named}"
+                history[tag] = ConditionStatus(True, source, time, reworded=shown)
             elif time >= course.admission or "history" in QUESTIONS[tag]:
-                hints[tag] = ConditionStatus(None, f"Diagnosis {code} (ICD-{version}) is listed", time)
+                source, shown = f"Diagnosis {code} (ICD-{version}) is listed", f"A diagnosis suggests it ({named})"
+                hints[tag] = ConditionStatus(None, source, time, reworded=shown)
     return hints | history
+
+
+def _format_code(code: str, version: int) -> str:
+    point = 4 if version == 9 and code.startswith("E") else 3
+    return f"ICD-{version} {code[:point]}.{code[point:]}".removesuffix(".")
 
 
 def _extubation(course: StaySnapshot) -> dict[str, ConditionStatus]:
@@ -179,7 +196,8 @@ def _surgery(course: StaySnapshot) -> ConditionStatus | None:
 def _shock(course: StaySnapshot, sbp: Value | None) -> ConditionStatus | None:
     if course.vasopressor_charted:
         if course.within(INFUSION_HOURS, course.vasopressor_charted):
-            return ConditionStatus(True, "Assumed, since a vasopressor is running", course.vasopressor_charted)
+            shown = "Assumed, since a vasopressor is running"
+            return ConditionStatus(True, "A vasopressor is running", course.vasopressor_charted, reworded=shown)
         return ConditionStatus(None, "A vasopressor was last charted, with no stop since", course.vasopressor_charted)
     if course.charts_infusions and sbp and not sbp.left_out and sbp.value >= _LOW_SBP:
         return ConditionStatus(False, f"No vasopressor, and systolic pressure {sbp.value:.0f} mmHg", sbp.time)

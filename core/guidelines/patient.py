@@ -75,8 +75,13 @@ class Patient:
 
     def supposing(self, tag: str) -> Verdict:
         """The verdict if an unconfirmed condition proved true."""
-        present = {tag, *(self.case.conditions or ())}
-        return audit(self.case.model_copy(update={"conditions": frozenset(present), "unconfirmed": None})).verdict
+        return self.ruling_with(tag).verdict
+
+    def ruling_with(self, tag: str) -> Ruling:
+        """The whole ruling if an unconfirmed condition proved true."""
+        present = frozenset({tag, *(self.case.conditions or ())})
+        case = self.case.model_copy(update={"conditions": present, "unconfirmed": None})
+        return audit(case, ventilated=self.recorded.ventilated)
 
     @property
     def likely_alternatives(self) -> dict[str, Verdict]:

@@ -121,7 +121,7 @@ class StepFacts:
             else StepFact(row[column], f"{NUMBERS[name]} {row[column]:.3g}")
             for name, column in _CHARTED.items()
         }
-        hours = row["hours_ventilated"]
+        hours = row["qualifying_hours"]
         facts["hours_ventilated"] = StepFact(hours, f"Ventilated {format_hours(hours)}")
         barriers = self.bedside.screen.failures(row, with_trial=False)
         passing = StepFact(None, stale) if stale else StepFact(True, "Ready")
@@ -179,7 +179,7 @@ class StepFacts:
             return StepFact(None)
         if found.holds is False:
             return stated_fact(label, False)
-        source = re.sub(r"^[A-Z](?![A-Z])", lambda first: first[0].lower(), found.source)
+        source = re.sub(r"^[A-Z](?![A-Z])", lambda first: first[0].lower(), found.wording)
         return StepFact(found.holds, f"{label} ({source})", hinted=found.holds is None)
 
     def _gas(self, name: str) -> StepFact:

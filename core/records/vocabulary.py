@@ -29,10 +29,10 @@ class Measure:
 
     def amount(self, value: float) -> str:
         space = "" if self.unit[:1] in ("", "%", "/") else " "
-        shown = value * self.scale
+        shown, unit = value * self.scale, self.unit.replace("10^3", "× 10³")
         if self.decimals is None and abs(shown) < 100:
-            return f"{shown:z.3g}{space}{self.unit}"
-        return f"{shown:z,.{self.decimals or 0}f}{space}{self.unit}"
+            return f"{shown:z.3g}{space}{unit}"
+        return f"{shown:z,.{self.decimals or 0}f}{space}{unit}"
 
 
 def _measures(tables: dict[str, Any]) -> dict[str, Measure]:
@@ -69,7 +69,8 @@ def count_unused(checks: Checks, table: str, found: list[tuple[str, int, int]]) 
     """Report categories that were left out, each with its numbers of rows and ids. CLIF's own are named in words."""
     clif = asset_table("clif")
     names = chain(clif["lab_units"], *clif["assessments"].values(), clif["choices"]["patient_assessments"])
-    titles = {spelling(name): clif["titles"].get(name, name.replace("_", " ").capitalize()) for name in names}
+    titles = {spelling(name): name.replace("_", " ").capitalize() for name in names}
+    titles |= {spelling(name): title for name, title in clif["titles"].items()}
     unused: Counter[str] = Counter()
     for name, rows, _ in found:
         if name in titles:

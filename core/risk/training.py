@@ -96,7 +96,7 @@ def train_on(cohort: pd.DataFrame, window_hours: float | None, definitions: Defi
     if min(failures, len(outcome) - failures) < MIN_FAILURES:
         return TrainingResult(
             why_not=f"A probability needs at least {MIN_FAILURES} failures and {MIN_FAILURES} successes to learn "
-            f"from, and the training patients have {failures:,} and {len(outcome) - failures:,}.",
+            f"from. Of the {len(outcome):,} training patients, {failures:,} failed.",
             too_few=True,
         )
     definitions = definitions.only({*definitions.names} - {*leaking(cohort, definitions.inputs(), outcome)})

@@ -26,7 +26,7 @@ GROUPS: dict[WorklistGroup, tuple[str, str]] = {
     "no_result": ("Trial without a result", "Judge it, and chart the result"),
     "ready": ("Ready, no trial today", "Do a breathing trial"),
     "failed": ("Failed today", "Find the cause"),
-    "not_ready": ("Not ready", "Treat what stands in the way"),
+    "not_ready": ("Not ready", "Review what stands in the way"),
     "extubated": ("Extubated in the last 48 h", "Watch for failure"),
 }
 """Each group's title and task, in the order of the list."""

@@ -118,8 +118,14 @@ def format_outcome(course: StayCourse, timezone: str) -> str:
     if course.event_time is None or course.outcome is None:
         return "Success" if course.outcome else "Unknown" if course.extubation_time else "Not extubated"
     extubated = course.extubation_time
-    after = f" after {format_hours((course.event_time - extubated) / timedelta(hours=1))}," if extubated else ""
+    after = f" after {_format_gap(course.event_time - extubated)}," if extubated else ""
     return f"{FAILURE_KINDS[course.outcome].happened}{after} on {format_time(course.event_time, timezone)}"
+
+
+def _format_gap(gap: timedelta) -> str:
+    """A reviewer sees both times, so a short gap keeps its minutes."""
+    hours, minutes = divmod(gap // timedelta(minutes=1), 60)
+    return format_hours(gap / timedelta(hours=1)) + f" {minutes} min" * (1 <= hours < 6 and minutes > 0)
 
 
 def is_past_window(review: CourseReview) -> bool:

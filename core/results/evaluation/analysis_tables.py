@@ -68,7 +68,7 @@ def added_table(results: Results) -> Section:
         {"Comparison": pair.name, **_pair_cells(pair, "AUROC without", "AUROC with")}
         for pair in (*found.pairs, *filter(None, [rsbi]))
     ]
-    finding = _change("Beside the paper's predictors, the added ones", every.gain)
+    finding = _change("Added to the paper's predictors, the further ones", every.gain)
     if len(found.pairs) > 1:
         finding += " " + _change("The site's own", found.pairs[-1].gain)
     if rsbi and rsbi.baseline:
@@ -138,6 +138,8 @@ def subgroup_table(results: Results) -> Section:
         if apart
         else f"No group's AUROC clearly differs from the overall {overall.value:.3f}. Wide intervals can hide a gap."
     )
+    if len(judged) < len(rows):
+        finding = f"Only {len(judged)} of the {len(rows)} groups could be judged. {finding}"
     return Section(table.table, finding)
 
 
@@ -175,7 +177,7 @@ def hospital_table(results: Results) -> Section:
     ]
     gains = {pair.name: pair.gain for pair in found.pairs if pair.gain}
     worse = ", ".join(name for name, gain in gains.items() if gain.high < 0)
-    finding = f"Leaving a hospital out of training lowers its AUROC at: {worse}."
+    finding = f"At {worse}, the AUROC is lower when the hospital is left out of training."
     if not worse:
         finding = "No hospital's AUROC clearly falls when it is left out of training." * bool(gains)
     note = (

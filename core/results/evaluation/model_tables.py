@@ -47,6 +47,12 @@ def headline(results: Results) -> str:
     ) + " That is not clearly better than chance." * (auroc.low <= 0.5)
 
 
+def default_model_finding(results: Results) -> str:
+    """Name the default model, or say why there is none. Its tuned setting is left to `settings_table`."""
+    default = results.models["default"]
+    return f"None. {default.why}" if isinstance(default, Missing) else f"{default.setting.partition(' (')[0]}."
+
+
 def model_table(results: Results) -> Section:
     """The paper's table 4."""
     title = "Every model on the test patients"
@@ -119,8 +125,9 @@ def timing_table(results: Results) -> Section:
             who: Row = {"Model": model, "Risk group": group.name, "Patients": Count(group.patients)}
             rows.append({**who, "Expected to fail, %": expected, "Failed": failed})
     note = (
-        f"Failures within {results.criteria.window_hours:g} h, by thirds of predicted risk. The survival models "
-        "censor patients at discharge, which tends to raise their risks."
+        f"Failures within {results.criteria.window_hours:g} h, by thirds of predicted risk. The thirds are cut on the "
+        "training patients, so the test groups differ in size. The survival models censor patients at discharge, which "
+        "tends to raise their risks."
     )
     remarks = [
         f"{model}: concordance (Harrell's C) {format_estimate(timing.concordance)}."

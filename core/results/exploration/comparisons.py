@@ -133,6 +133,8 @@ def duration_table(refit: Refit, criteria: Criteria) -> Table:
         f"{criteria.window_hours:g} h window, and cross-validated. If the first row has the highest AUROC, the model "
         "owes part of it to telling short ventilation from long, which clinicians can already do."
     )
+    if criteria.first_stay_only:
+        note += " Each patient counts once, so a short first stay displaces a long later one."
     return Table("Within short and long ventilation", note, rows)
 
 

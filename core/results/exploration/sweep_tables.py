@@ -20,9 +20,9 @@ def sweep_table(sweeps: Sweeps, sweep: Sweep, criteria: Criteria) -> Table:
     title, note = {
         "ventilation": (
             "Varying the minimum ventilation",
-            f"Failure within {criteria.window_hours:g} h. So that size cannot explain a difference, every model learns "
-            "from as many patients as there are with a 24 h minimum. It is cross-validated on everyone who meets its "
-            f"own minimum. {_TUNING}",
+            f"Failure within {criteria.window_hours:g} h. Every model learns from as many patients as there are with a "
+            "24 h minimum, so size cannot explain a difference. Each is cross-validated on everyone who meets its own "
+            f"minimum. {_TUNING}",
         ),
         "window": (
             "Varying the failure window",

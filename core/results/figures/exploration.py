@@ -33,6 +33,7 @@ def sweep_figure(table: Table, varied: str, measures: Sequence[str] = MEASURES) 
     traces: list[Any] = []
     layout: dict[str, Any] = {}
     titles, width = [], (1 + _GAP) / len(measures)
+    small_title = {"font": {"size": 12}} if len(measures) == 1 else {}
     for panel, measure in enumerate(measures):
         suffix, left = str(panel + 1) if panel else "", panel * width
         axes = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
@@ -47,7 +48,7 @@ def sweep_figure(table: Table, varied: str, measures: Sequence[str] = MEASURES) 
             "range": [0, steps[-1] * 1.04],
             "tickvals": _TICKS[varied],
             "tickangle": 0,
-            "title": {"text": varied if panel == len(measures) // 2 else None},
+            "title": {"text": varied if panel == len(measures) // 2 else None, **small_title},
         }
         layout[f"yaxis{suffix}"] = {
             "anchor": axes["xaxis"],
@@ -60,7 +61,7 @@ def sweep_figure(table: Table, varied: str, measures: Sequence[str] = MEASURES) 
             titles.append(_heading(measure, left) | {"text": TOO_FEW, "y": 0.5, "font": {"color": MUTED}})
             layout[f"yaxis{suffix}"]["visible"] = False
     # A lone panel is narrow, so its legend takes two lines.
-    margin = {"t": 60 if len(measures) > 1 else 80}
+    margin = {"t": 60 if len(measures) > 1 else 96}
     return figure(traces, 250 + margin["t"], annotations=titles, legend={"y": 1.12}, margin=margin, **layout)
 
 

@@ -8,7 +8,7 @@ from ...cohort.dataset import Dataset
 from ...cohort.selection import flow, included
 from ...risk.cohort import Cohort
 from ...risk.cross_validation import refit
-from ...risk.evaluation.results import Missing, Results
+from ...risk.evaluation.results import Results
 from ...risk.evaluation.tables import sections
 from ...risk.exploration import explore
 from ..chart_review import accuracy_section
@@ -17,7 +17,7 @@ from ..disclosure.evaluation import why_no_figures
 from ..disclosure.small_counts import SMALL
 from ..evaluation.analysis_tables import notes_finding
 from ..evaluation.cells import count_cells
-from ..evaluation.model_tables import flagged, headline
+from ..evaluation.model_tables import default_model_finding, flagged, headline
 from ..exploration.baseline import flow_table, predictors_table
 from ..exploration.characteristics import characteristics_table
 from ..exploration.comparisons import counterpart
@@ -149,7 +149,7 @@ def _cohort_parts(dataset: Dataset, results: Results) -> dict[str, Part]:
 
 def _findings(results: Results, parts: dict[str, Part]) -> dict[str, str]:
     tables = {name: part.section for name, part in parts.items()}
-    lead, default, per_100 = str(results.lead), results.models["default"], tables["per_100"].finding
+    lead, per_100 = str(results.lead), tables["per_100"].finding
     findings = {
         "In patients": per_100 and f"Flagging {flagged(lead, results.judged[lead])}: {per_100[0].lower()}{per_100[1:]}",
         "Calibration": tables["calibration"].finding,
@@ -158,7 +158,7 @@ def _findings(results: Results, parts: dict[str, Part]) -> dict[str, str]:
         "Subgroups": tables["subgroups"].finding,
         "Years": tables["years"].finding,
         "Hospitals": tables["hospitals"].finding,
-        "Default model": f"None. {default.why}" if isinstance(default, Missing) else f"{default.setting}.",
+        "Default model": default_model_finding(results),
     }
     return {label: text for label, text in findings.items() if text}
 

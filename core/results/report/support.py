@@ -80,7 +80,7 @@ class Support:
             {"Step": name, "Stays": Count(n)} for name, n in (steps | {"Included": flow.included}).items()
         ]
         absent = ", ".join(self.cohort.absent)
-        remarks = [f"Features of Lu et al. that the export has for none of them: {absent}."] * bool(absent)
+        remarks = [f"Lu et al. also used these inputs, which none of these patients has: {absent}."] * bool(absent)
         table = Table(title, "Counts are rounded, so the steps need not add up." * (not self.exact), rows)
         return Section(table if self.exact else table.safe(), remarks=remarks)
 

@@ -64,7 +64,8 @@ def policy_table(evidence: Evidence) -> Section:
     note = (
         "These are doubly robust estimates, and each patient is judged by models that never saw that patient. "
         f"Where the model prefers neither {evidence.arms.noun}, following it means usual care. Patients on whom it "
-        "abstains keep usual care in every row."
+        "abstains keep usual care in every row. An interval can be wider on the hopeful side, because advice that was "
+        "learnt from other patients tends to look worse than it is."
     )
     return Section(Table(title, note, rows))
 

@@ -69,7 +69,7 @@ def fit_default(training: TrainingResult, cohort: Cohort) -> Fit:
         in_sample=model.risk(cohort.table, out_of_fold=False),
         learnt=cohort.train,
         threshold=model.failure_rate.value,
-        setting=f"{chosen}, {model.setting}, recalibrated",
+        setting=f"{chosen} ({model.setting}), recalibrated",
         hazard_shares=np.interp(cohort.hours, model.failure_hours, model.failure_hazard),
     )
 

@@ -224,10 +224,11 @@ class _HeldOut:
                     loss_change=self.mean(losses[name] - losses[earlier[name]]) if name in earlier else None,
                 )
             )
-        return methods + [
-            Method(name=name, against_usual=self.mean(single - study.outcome), behind=self.mean(single - self.followed))
-            for name, single in (("all_treated", self.always[TREAT]), ("all_control", self.always[CONTROL]))
-        ]
+        for name, single in (("all_treated", self.always[TREAT]), ("all_control", self.always[CONTROL])):
+            ahead = self.of_model(single)
+            behind = Estimate(0 - ahead.value, 0 - ahead.high, 0 - ahead.low, ahead.n)
+            methods.append(Method(name=name, against_usual=self.mean(single - study.outcome), behind=behind))
+        return methods
 
     def _loss(self, fitted: np.ndarray) -> np.ndarray:
         error = self.study.outcome - fitted

@@ -12,6 +12,7 @@ from offvent.core.guidelines.step_file import built_in_steps, load_steps
 from offvent.core.guidelines.steps import what_if
 from offvent.core.io.toml_files import TomlFile
 from offvent.core.risk.entries import Entries
+from offvent.core.risk.ward import extubated_stays, extubations
 from offvent.core.site import Site
 from offvent.core.storage.backup import back_up
 from offvent.core.storage.workspace import Workspace
@@ -67,6 +68,7 @@ patient("deep", {"sedation": "To do"}).assessment(199, "RASS", -4)
 patient("tracheostomy", {}, sex="Female").device(150, "IMV", tracheostomy=True).note(195, NO_LEAK)
 patient("comfort", {}, sex="Female").code_status(150, "AND").problem(1, "J44.9").assessment(199, "RASS", -3)
 patient("child", {}, sex="Female", age=12)
+export.stay("extubated", age=70).device(0, "IMV", fio2_set=0.4, peep_set=5).device(20, "IMV").device(26, "Face Mask")
 patient("later", UNSURE).note(NOW + 0.5, NO_LEAK).vital(NOW + 1, "spo2", 97)
 
 
@@ -95,6 +97,13 @@ def test_a_step_says_why_what_was_done_and_what_the_chart_cannot_tell(table):
     assert "Facial trauma" in table.at[("face", NIV), "against"]
     assert "Undrained pneumothorax" in table.at[("copd", NIV), "to_rule_out"]
     assert table.loc[("copd", NIV), ["guideline", "strength"]].tolist() == ["ATS/CHEST 2017", "strong"]
+
+
+def test_a_past_extubation_is_judged_by_its_whole_ventilation_though_the_chart_stops_earlier(icu):
+    bedside = icu.bedside()
+    [past] = extubations(bedside, extubated_stays(bedside, at(NOW)))
+    assert (past.imv_hours, past.before.row["hours_ventilated"]) == (26, 20 + 1)
+    assert StepFacts(bedside, past.before.row, None, {})["hours_ventilated"] == 26
 
 
 def test_a_what_if_changes_flags_and_steps_and_stores_nothing(icu):

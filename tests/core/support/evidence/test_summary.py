@@ -35,6 +35,13 @@ def test_a_real_effect_is_found_at_its_size(helpful):
     assert Evidence.model_validate_json(helpful.model_dump_json()) == helpful
 
 
+def test_a_single_treatment_is_as_far_behind_the_model_in_both_tables(helpful):
+    for name in ("all_treated", "all_control"):
+        behind = next(one.behind for one in helpful.methods if one.name == name)
+        ahead = getattr(helpful.policy, f"against_{name}")
+        assert (behind.low, behind.value, behind.high) == (-ahead.high, -ahead.value, -ahead.low)
+
+
 def test_weighting_removes_the_imbalance_and_costs_information(helpful):
     worst = helpful.balance[0]
     assert (worst.name, worst.before > 0.8, abs(worst.after) < 0.1) == ("severity", True, True)
