@@ -1,5 +1,6 @@
 import gc
 import os
+import tempfile
 
 import pytest
 from filelock import FileLock
@@ -62,9 +63,15 @@ def private_state(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
+@pytest.fixture(scope="session")
+def workspaces(tmp_path_factory):
+    return tmp_path_factory.mktemp("workspaces")
+
+
 @pytest.fixture(autouse=True)
-def private_workspace(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv(WORKSPACE_VARIABLE, str(tmp_path_factory.mktemp("workspace")))
+def private_workspace(workspaces, monkeypatch):
+    # pytest lists every earlier folder to number a new one, which adds up over thousands of tests.
+    monkeypatch.setenv(WORKSPACE_VARIABLE, tempfile.mkdtemp(dir=workspaces))
 
 
 @pytest.fixture(scope="session")

@@ -50,6 +50,7 @@ def run(installed, folder, *command):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_wheel_is_whole_and_runs_the_main_job(installed, tmp_path):
     assert files_under(installed / "offvent") == files_under(ROOT)
     run(installed, tmp_path, installed / "bin" / "offvent", "simulate", "hospital", "--stays", "300")

@@ -126,6 +126,7 @@ def test_two_annotators_label_at_once_by_keyboard_and_a_third_adjudicates(page, 
     expect(first.locator("[data-choice], .rq-matrix")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_what_is_left_by_an_arrow_a_skip_or_a_reload_is_kept_and_an_annotator_stays_blind(page, server):
     texts = [f"Yak {number}. Weak cough." for number in range(4)]
     project = make_project(server.site.folder, texts, name="Left", adjudicators=["Third"])

@@ -139,6 +139,7 @@ def test_a_small_real_export_opens_on_past_extubations_and_takes_entries(page, r
     expect(main).to_contain_text("0 of 17 items met")
 
 
+@pytest.mark.slow
 def test_a_patient_who_cannot_be_extubated_has_no_number_and_no_future(page, real_dashboard):
     page.emulate_media(color_scheme="dark")
     page.goto(f"{real_dashboard}/?at=2023-03-02T06:00Z")
@@ -197,6 +198,7 @@ def test_the_time_outlasts_a_change_of_page_but_not_the_back_button(page, real_d
     expect(main).to_contain_text("Ready, no trial today")
 
 
+@pytest.mark.slow
 def test_the_data_page_names_what_is_wrong_and_opens_another_folder(page, real_dashboard, tmp_path):
     page.goto(f"{real_dashboard}/data")
     main = page.get_by_test_id("stMain")

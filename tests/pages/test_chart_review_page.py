@@ -1,5 +1,6 @@
 """Chart review, as a clinician meets it."""
 
+import pytest
 from playwright.sync_api import expect
 
 from offvent.core.access.log import AccessLog
@@ -10,6 +11,7 @@ from tests.exports import HandExport
 REASON = "<u>A slip</u> ![x](http://example.invalid/leak)"
 
 
+@pytest.mark.slow
 def test_a_doubtful_course_is_corrected_beside_a_colleague(page, tmp_path):
     export = HandExport()
     export.stay("H-slip").ventilated(0, 40).ventilated(42, 70).code_status(0, "Full")

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from offvent.core.notes.files import write_json_lines
@@ -18,6 +19,7 @@ NOTES = [
 ]
 
 
+@pytest.mark.slow
 def test_upload_notes_read_an_error_and_compare_a_model_before_any_build(page, tmp_path):
     model = finds(cough_weak=("weak cough", "yes"))
     write_json_lines(tmp_path / "ward.jsonl", NOTES)

@@ -14,6 +14,8 @@ from offvent.core.cli import main
 from offvent.core.cohort.selection import included
 from offvent.core.simulation import simulate
 
+pytestmark = pytest.mark.slow
+
 
 def run(site, *arguments):
     assert main([*map(str, arguments), *(site.arguments() if site else ())]) == 0
@@ -87,7 +89,6 @@ def test_no_file_that_was_sent_holds_an_id_a_date_a_path_or_a_small_count(study)
             assert "=" not in column or not 0 < each.mean * each.known < 9.5, column
 
 
-@pytest.mark.slow
 def test_a_small_hospital_ranks_with_an_imported_model_until_its_outcomes_earn_probabilities(study, offvent, tmp_path):
     whole, where = study.east.settings.data, study.east.arguments()
     stays = pd.read_parquet(whole / "clif_hospitalization.parquet").sort_values("admission_dttm")[-90:]
@@ -113,7 +114,6 @@ def test_a_small_hospital_ranks_with_an_imported_model_until_its_outcomes_earn_p
     assert study.east.export_model().id == RiskModelFile.load(study.sent / "combined.json").id
 
 
-@pytest.mark.slow
 def test_an_imported_model_outlasts_builds_and_is_compared_on_patients_whom_neither_saw(study, offvent):
     south, own = study.south, study.south.bedside().model
     assert south.import_model(study.sent / "north.json").version == south.build().version == 2
