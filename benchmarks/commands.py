@@ -5,6 +5,7 @@ import random
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -25,8 +26,9 @@ def site_arguments(folder: Path, size: str) -> list[str]:
     return [str(folder / size / "export"), f"--workspace={folder / size / 'workspace'}"]
 
 
+@cache
 def usages(folder: Path, size: str) -> dict[str, Usage]:
-    """In the order that a user would run them, so each reuses what the earlier ones stored."""
+    """Measure each command once, in the order that a user would run them, so each reuses what earlier ones stored."""
     count, here, site = SIZES[size], folder / size, site_arguments(folder, size)
     here.mkdir(parents=True)
     simulation = {"simulate": ["simulate", site[0], f"--stays={count['stays']}", "--seed=11"]}

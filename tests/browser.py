@@ -39,6 +39,15 @@ def wait_until_drawn(page):
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
 
 
+def choose(page, label, option, *, by="click"):
+    """Pick from the list with this `label`, by "click" or "tap". A scroll closes an open list, so that comes first."""
+    box = page.get_by_role("combobox", name=label)
+    box.scroll_into_view_if_needed()
+    wait_until_drawn(page)
+    for target in (box, page.get_by_role("option", name=option)):
+        getattr(target, by)()
+
+
 @pytest.fixture(scope="session")
 def dashboard(site):
     """The address of a server that shows the `site` fixture."""

@@ -19,7 +19,5 @@ class Run:
 
     def hospital(self) -> list[str]:
         """The site of the paper's size, with all its results stored."""
-        site = commands.site_arguments(self.scratch, "large")
-        if not Path(site[0]).exists():
-            commands.usages(self.scratch, "large")
-        return site
+        commands.usages(self.scratch, "large")
+        return commands.site_arguments(self.scratch, "large")

@@ -101,9 +101,8 @@ def answered(
         outdated = records.holds not in (None, answer.records_said) or (hinted_since and answer.reply == "no")
         if not lapsed and not outdated:
             overrules = records.holds not in (None, REPLIES[answer.reply])
-            source = f"Answered, against the records ({records.wording})" if overrules else "Answered"
+            source = f"Answered, against the records ({records.source})" if overrules else "Answered"
             findings[tag] = ConditionStatus(REPLIES[answer.reply], source, answer.time, answer.author)
         elif records.holds is None and answer.reply == "yes":
-            source = "An earlier answer of yes has lapsed"
-            findings[tag] = replace(records, source=source, time=answer.time, reworded="")
+            findings[tag] = replace(records, source="An earlier answer of yes has lapsed", time=answer.time)
     return findings

@@ -28,9 +28,6 @@ class ConditionStatus:
     `holds` is None while it is unconfirmed, and `source` is then a hint, if there is one.
 
     `entered` is set if it comes from a finding that was entered at the bedside.
-
-    A language model's stored opinions are found by each `source` that it was told. So a source keeps its words, and
-    pages show `reworded` in its place if there is one.
     """
 
     holds: bool | None = None
@@ -38,12 +35,6 @@ class ConditionStatus:
     time: datetime | None = None
     answered_by: str | None = None
     entered: bool = False
-    reworded: str = ""
-
-    @property
-    def wording(self) -> str:
-        """The source, as people are shown it."""
-        return self.reworded or self.source
 
 
 _ENTERED, _NOTED, _CHARTED = "Entered at the bedside", "In a respiratory-therapy note", "Charted"
@@ -151,11 +142,9 @@ def _coded(course: StaySnapshot) -> dict[str, ConditionStatus]:
         for tag, kind in _meanings(code, version):
             named = _format_code(code, version)
             if kind == "history":
-                source, shown = f"Diagnosis {code}, ICD-{version}", f"Diagnosed under {named}"
-                history[tag] = ConditionStatus(True, source, time, reworded=shown)
+                history[tag] = ConditionStatus(True, f"Diagnosed under {named}", time)
             elif time >= course.admission or "history" in QUESTIONS[tag]:
-                source, shown = f"Diagnosis {code} (ICD-{version}) is listed", f"A diagnosis suggests it ({named})"
-                hints[tag] = ConditionStatus(None, source, time, reworded=shown)
+                hints[tag] = ConditionStatus(None, f"A diagnosis suggests it ({named})", time)
     return hints | history
 
 
@@ -196,8 +185,7 @@ def _surgery(course: StaySnapshot) -> ConditionStatus | None:
 def _shock(course: StaySnapshot, sbp: Value | None) -> ConditionStatus | None:
     if course.vasopressor_charted:
         if course.within(INFUSION_HOURS, course.vasopressor_charted):
-            shown = "Assumed, since a vasopressor is running"
-            return ConditionStatus(True, "A vasopressor is running", course.vasopressor_charted, reworded=shown)
+            return ConditionStatus(True, "Assumed, since a vasopressor is running", course.vasopressor_charted)
         return ConditionStatus(None, "A vasopressor was last charted, with no stop since", course.vasopressor_charted)
     if course.charts_infusions and sbp and not sbp.left_out and sbp.value >= _LOW_SBP:
         return ConditionStatus(False, f"No vasopressor, and systolic pressure {sbp.value:.0f} mmHg", sbp.time)

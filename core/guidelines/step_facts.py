@@ -179,7 +179,7 @@ class StepFacts:
             return StepFact(None)
         if found.holds is False:
             return stated_fact(label, False)
-        source = re.sub(r"^[A-Z](?![A-Z])", lambda first: first[0].lower(), found.wording)
+        source = re.sub(r"^[A-Z](?![A-Z])", lambda first: first[0].lower(), found.source)
         return StepFact(found.holds, f"{label} ({source})", hinted=found.holds is None)
 
     def _gas(self, name: str) -> StepFact:

@@ -9,7 +9,7 @@ from offvent.core.risk.ward import ward
 from offvent.core.risk.worklist import worklist
 from offvent.core.site import Site
 from offvent.core.storage.workspace import Workspace
-from tests.browser import serving, wait_until_drawn
+from tests.browser import choose, serving
 from tests.exports import HandExport
 from tests.fake_llm import completion, fake_server, finds
 from tests.nightly import write_night
@@ -296,11 +296,7 @@ def test_two_taps_record_a_decision_and_a_what_if_is_neither_stored_nor_printed(
     main, stay = open_patient(page, dashboard, patient), patient.row["hospitalization_id"]
     sheet, entries = page.locator("#ov-print"), site.entries.revision()
     main.get_by_text("What if?").tap()
-    # A scroll closes an open list, so the page has to be at rest first.
-    (leak := main.get_by_role("combobox", name="Try cuff leak")).scroll_into_view_if_needed()
-    wait_until_drawn(page)
-    leak.tap()
-    page.get_by_role("option", name="No leak").tap()
+    choose(page, "Try cuff leak", "No leak", by="tap")
     for said in ("not the patient's record", "⚠ No cuff leak", "Give systemic steroids"):
         expect(main.locator(".ov-what-if")).to_contain_text(said)
 
@@ -349,8 +345,7 @@ def test_a_sites_own_step_shows_in_silent_mode_and_no_score_does(page, real_dash
     try:
         page.goto(f"{real_dashboard}/patient?patient={site.workspace.token('north:007')}&at=2023-03-03T01:30Z")
         main.get_by_text("What if?").click()
-        main.get_by_role("combobox", name="Try secretions").click()
-        page.get_by_role("option", name="Copious").click()
+        choose(page, "Try secretions", "Copious")
         expect(main.locator(".ov-what-if")).to_contain_text("As tried: Ready")
         expect(main).to_contain_text("A decision cannot be recorded for a past time")
         expect(main.get_by_role("radio", name="Defer")).to_have_count(0)

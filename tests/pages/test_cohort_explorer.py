@@ -8,7 +8,7 @@ from offvent.core.cohort.criteria import Criteria
 from offvent.core.cohort.selection import included
 from offvent.core.results.exploration.baseline import demographics_table
 from offvent.core.risk.cohort import Cohort
-from tests.browser import wait_until_drawn
+from tests.browser import choose, wait_until_drawn
 from tests.exported import compare_with_page
 
 
@@ -49,8 +49,7 @@ def test_criteria_follow_the_controls_the_url_and_a_file(page, dashboard, site, 
     expect(page.get_by_label("Reintubation is failure", exact=True).last).to_be_checked()
     page.keyboard.press("Escape")
     page.get_by_role("button", name="When and where").click()
-    page.get_by_role("combobox", name="Hospitals").click()
-    page.get_by_role("option", name="North").click()
+    choose(page, "Hospitals", "North")
     chosen |= {"death_is_failure": False, "hospitals": ["North"]}
     expect_cohort(page, bedside, **chosen)
     page.keyboard.press("Escape")

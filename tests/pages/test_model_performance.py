@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser import choose
 from tests.fake_llm import completion, fake_server
 from tests.silent_model import with_silent_readings
 
@@ -43,8 +44,7 @@ def test_a_researcher_reads_every_tab_moves_the_threshold_and_uploads_a_model(pa
         content = classed[["id", *columns]].to_csv(index=False).encode()
         upload.set_input_files({"name": "classed.csv", "mimeType": "text/csv", "buffer": content})
         expect(page.get_by_text(said)).to_be_visible()
-    page.get_by_role("combobox", name="Which column").click()
-    page.get_by_role("option", name="confidence").click()
+    choose(page, "Which column", "confidence")
     expect(page.get_by_text("Read the risks from column confidence")).to_be_visible()
 
     flagging = page.get_by_text("Every model, flagging a risk of 99% or more")

@@ -157,10 +157,9 @@ def test_a_history_points_out_the_question_that_matters(patients):
     assert (tag, verdict.preferred, patients["one-sample"].likely_alternatives) == ("copd_exacerbation", "NIV", {})
 
 
-def test_a_code_is_shown_as_clinicians_write_it_and_a_language_model_is_told_what_it_always_was(patients):
+def test_a_code_is_shown_as_clinicians_write_it(patients):
     patient = patients["acidotic-copd-with-pneumothorax"]
-    assert patient.findings["undrained_pneumothorax"].wording == "A diagnosis suggests it (ICD-10 J93.9)"
-    assert "Undrained pneumothorax (unconfirmed): Diagnosis J939 (ICD-10) is listed." in patient.remarks
+    assert patient.findings["undrained_pneumothorax"].source == "A diagnosis suggests it (ICD-10 J93.9)"
 
 
 def test_a_supposed_verdict_never_suggests_a_mode_that_may_be_contraindicated(patients):
