@@ -138,7 +138,7 @@ def readers_and_explorer(run: Run) -> Figures:
     ours = moves.pop("offvent")
     for name, theirs in moves.items():
         least, gain = slider.TARGET_SPEED_UP, theirs.whole / ours.whole
-        measured, peer = f"{say_seconds(ours.whole)}: {gain:.0f} times", f"`{name}`: {say_seconds(theirs.whole)}"
+        measured, peer = f"{say_seconds(ours.whole)}: {gain:.1f} times", f"`{name}`: {say_seconds(theirs.whole)}"
         yield Figure("A slider's refit and interval", measured, peer, f"{least} times", gain >= least)
         measured = f"{say_seconds(ours.tuning)}: {theirs.tuning / ours.tuning:.1f} times"
         yield Figure("Its tuning alone", measured, f"`{name}`: {say_seconds(theirs.tuning)}")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -112,6 +112,12 @@ class ReviewLog:
         return digest([entry.entered for entry in self.entries]) if self.entries else ""
 
 
+@lru_cache(maxsize=8)
+def _parsed(rows: tuple[tuple[str, str, str], ...]) -> ReviewLog:
+    """Every view of a page reads the reviews, which seldom change."""
+    return ReviewLog(tuple(_KINDS[kind].model_validate_json(content) for _, kind, content in rows))
+
+
 @dataclass(frozen=True)
 class ReviewStore:
     """The reviews of the site in `folder`, whose export is in `export`.
@@ -135,7 +141,7 @@ class ReviewStore:
             # Another hospital's damaged file must not stop this site.
             with suppress(*[DamagedError] * (export != self.export)), transaction(folder / FILE_NAME, _SCHEMA) as file:
                 rows = file.execute("SELECT export, kind, content FROM entries").fetchall()
-                log = ReviewLog(tuple(_KINDS[kind].model_validate_json(content) for _, kind, content in rows))
+                log = _parsed(tuple(rows))
                 is_ours = self.export in (export, *map(Path, {row[0] for row in rows})) or any(
                     map(self.holds, log.reviews)
                 )
