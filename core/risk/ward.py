@@ -41,13 +41,12 @@ class WardPatient:
 
 @dataclass(frozen=True)
 class Extubation:
-    """One past extubation, after `imv_hours` of ventilation. `failed` is None while the outcome is unknown."""
+    """One past extubation. `failed` is None while the outcome is unknown."""
 
     before: Assessment
     time: datetime
     failed: bool | None
     outcome: str
-    imv_hours: float
 
 
 def ward(bedside: Bedside, time: datetime) -> list[WardPatient]:
@@ -194,6 +193,5 @@ def with_outcomes(bedside: Bedside, stays: pd.DataFrame, assessed: list[Assessme
             text += f" ({corrections[stay]} at chart review)"
         elif pd.notna(stays.at[stay, "doubt"]):
             text += " (the charting is doubtful)"
-        time = stays.at[stay, "extubation_time"].to_pydatetime()
-        found.append(Extubation(before, time, failed, text, stays.at[stay, "imv_hours"]))
+        found.append(Extubation(before, stays.at[stay, "extubation_time"].to_pydatetime(), failed, text))
     return found

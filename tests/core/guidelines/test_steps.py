@@ -102,7 +102,7 @@ def test_a_step_says_why_what_was_done_and_what_the_chart_cannot_tell(table):
 def test_a_past_extubation_is_judged_by_its_whole_ventilation_though_the_chart_stops_earlier(icu):
     bedside = icu.bedside()
     [past] = extubations(bedside, extubated_stays(bedside, at(NOW)))
-    assert (past.imv_hours, past.before.row["hours_ventilated"]) == (26, 20 + 1)
+    assert (past.before.row["qualifying_hours"], past.before.row["hours_ventilated"]) == (26, 20 + 1)
     assert StepFacts(bedside, past.before.row, None, {})["hours_ventilated"] == 26
 
 
