@@ -26,6 +26,11 @@ _STILL = """{
     const sheet = new CSSStyleSheet();
     sheet.replaceSync("*, ::before, ::after { transition: none !important; animation: none !important }");
     document.adoptedStyleSheets = [sheet];
+    // A script, and no style, opens an expander.
+    const animate = Element.prototype.animate;
+    Element.prototype.animate = function (frames, timing) {
+        return animate.call(this, frames, { ...timing, duration: window.animationMs ?? 0 });
+    };
 }"""
 
 

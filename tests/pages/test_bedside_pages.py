@@ -291,6 +291,17 @@ def test_a_note_that_the_configured_model_fails_on_is_shown_as_unread(page, tmp_
         assert sum("Quiet night" in request.data for request in model.requests) == 5
 
 
+def test_a_panel_does_not_scroll_while_it_opens_which_would_close_its_lists(page, dashboard, patient):
+    main = open_patient(page, dashboard, patient)
+    page.evaluate("window.animationMs = 1e6")
+    main.get_by_text("What if?").click()
+    box = page.get_by_role("combobox", name="Try cuff leak")
+    box.focus()
+    panel = main.locator("details", has=box)
+    assert panel.bounding_box()["height"] < 100
+    assert panel.evaluate("panel => panel.scrollTop") == 0
+
+
 @pytest.mark.parametrize("page", [{"viewport": {"width": 820, "height": 1180}, "has_touch": True}], indirect=True)
 def test_two_taps_record_a_decision_and_a_what_if_is_neither_stored_nor_printed(page, dashboard, site, patient):
     main, stay = open_patient(page, dashboard, patient), patient.row["hospitalization_id"]

@@ -1,5 +1,6 @@
 import re
 import shutil
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
@@ -14,7 +15,7 @@ from offvent.core.support.advisor import distressed, undecided
 from offvent.core.support.cohort import support_cohort
 from offvent.core.support.criteria import SupportCriteria
 from offvent.core.support.store import model_key, stored_model
-from tests.browser import serving
+from tests.browser import serving, wait_until_drawn
 from tests.exports import HandExport, at
 from tests.support import support_model
 
@@ -106,6 +107,35 @@ def test_from_the_list_to_a_patients_risks_reasons_and_printed_page(page, addres
     page.get_by_role("link", name=ventilated["name"], exact=True).click()
     link = page.get_by_role("link", name="What support afterwards?")
     expect(link).to_have_attribute("href", re.compile("support=after_extubation"))
+
+
+def test_on_a_slow_network_no_refresh_undoes_a_click(page, address):
+    sent, held, slow = [], [], []
+
+    def relay(browser):
+        server = browser.connect_to_server()
+        browser.on_message(lambda message: (sent.append(message), server.send(message)))
+        server.on_message(
+            lambda message: held.append(partial(browser.send, message)) if slow else browser.send(message)
+        )
+
+    page.route_web_socket("**/stream", relay)
+    page.goto(f"{address}/respiratory_support")
+    row = page.locator("tr[data-choice]").first
+    expect(row).to_be_visible()
+    wait_until_drawn(page)
+    slow.append(True)
+    row.click()
+    # The page's quickest refresh comes every 3 s.
+    page.wait_for_timeout(3500)
+    assert b'"choice"' in sent[-1]
+    while held:
+        held.pop(0)()
+    slow.clear()
+    expect(page.get_by_test_id("stMain").locator(".ov-audit-rules")).to_be_visible()
+    expect(page).to_have_url(re.compile("patient="))
+    page.go_back()
+    expect(row).to_be_visible()
 
 
 @pytest.mark.slow
