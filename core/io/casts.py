@@ -41,7 +41,7 @@ CREATE MACRO tidy_id(x) AS CASE
     ELSE bare_id(filled(x)) END;
 -- An infinite time has no epoch, and so becomes NULL.
 CREATE MACRO utc(x) AS make_timestamp(epoch_us(x));
-CREATE MACRO has_no_offset(x) AS NOT (contains(x, '+') OR contains(x, 'Z') OR contains(x[11:], '-'));
+CREATE MACRO has_no_offset(x) AS NOT (contains(x, '+') OR contains(x, 'Z') OR x LIKE '__________%-%');
 CREATE MACRO iso_time(x) AS CASE
     WHEN NOT regexp_full_match(x, '\d{{4}}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)?)?)?') THEN NULL
     WHEN has_no_offset(x) THEN try_cast(x AS TIMESTAMP) ELSE utc(try_cast(x AS TIMESTAMPTZ)) END;

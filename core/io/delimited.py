@@ -77,38 +77,45 @@ class Delimited:
     def _blocks(self, keep_empty: bool) -> Iterator[pa.Table]:
         """Arrow reads on past a misplaced quote, so it is given only whole rows whose quotes are in order."""
         cell_start = rf"(?<![^{self.separator}\r\n])"
-        number, text = self.lines_before_rows + 1, ""
+        padding = f"{cell_start}(?: *({_QUOTED})| +)".encode()
+        empty_line = rf"{cell_start}{_QUOTED}|(?<![^\r\n])(?=\r|(?<!\r)\n)".encode()
+        number, content = self.lines_before_rows + 1, b""
         with open_text(self.path, self.encoding, "") if self.sheet is None else io.StringIO(self.sheet, "") as file:
             for _ in islice(bounded_lines(file, self.path.name), self.lines_before_rows):
                 pass
-            while (more := file.read(min(_BLOCK_CHARACTERS, limits.ROW_BYTES + 1 - len(text)))) or text:
-                text += more or "\n"
-                while block := self._whole_rows(text):
-                    text = text[len(block) :]
+            while (more := file.read(min(_BLOCK_CHARACTERS, limits.ROW_BYTES + 1 - len(content)))) or content:
+                content += more.encode() or b"\n"
+                while end := self._end_of_whole_rows(content):
+                    block, content = content[:end], content[end:]
                     if self.is_spaced:
-                        block = re.sub(f"{cell_start}(?: *({_QUOTED})| +)", r"\1", block)
+                        block = re.sub(padding, rb"\1", block)
                     if keep_empty:  # Arrow cannot tell an empty line from empty cells, so the line becomes a rule.
-                        empty_line = r"(?<![^\r\n])(?=\r|(?<!\r)\n)"
-                        block = re.sub(f"{cell_start}{_QUOTED}|{empty_line}", lambda found: found[0] or "--", block)
+                        block = re.sub(empty_line, lambda found: found[0] or b"--", block)
                     yield (rows := self._parsed(block, number))
                     number += len(rows)
-                if len(text) > limits.ROW_BYTES or (text and not more):
-                    raise _bad_row(self.path, number) if "\n" in text else _long_line(self.path.name, number)
+                if len(content) > limits.ROW_BYTES or (content and not more):
+                    raise _bad_row(self.path, number) if b"\n" in content else _long_line(self.path.name, number)
 
-    def _whole_rows(self, text: str) -> str:
-        """The rows before the first that is unfinished or misquoted, but no more lines than fit in memory."""
-        width = len(self.headers)
-        while len(text) * width > _MOST_CELLS and (text.count("\n") + text.count("\r")) * width > _MOST_CELLS:
-            text = text[: len(text) // 2]
-        text, space, ends = text.removesuffix("\r"), " " * self.is_spaced, rf"{self.separator}\r\n"
+    def _end_of_whole_rows(self, content: bytes) -> int:
+        """Where the first unfinished or misquoted row starts, but after no more lines than fit in memory."""
+        codes = np.frombuffer(content.removesuffix(b"\r"), np.uint8)
+        breaks = np.flatnonzero(codes <= ord("\r"))
+        is_return = codes[breaks] == ord("\r")
+        is_end = (codes[breaks] == ord("\n")) | (is_return & (codes.take(breaks + 1, mode="clip") != ord("\n")))
+        starts = np.append(0, breaks[is_end][: _MOST_CELLS // len(self.headers)] + 1)
+        if content.find(b'"', 0, end := int(starts[-1])) < 0:
+            return end
+        # A line with no quote is a whole row, or lies inside a quoted cell, and either way need not be checked.
+        has_quote = np.logical_or.reduceat(codes[:end] == ord('"'), starts[:-1])
+        lengths = np.diff(starts)
+        lines = content[:end] if has_quote.all() else codes[:end][has_quote.repeat(lengths)].tobytes()
+        space, ends = " " * self.is_spaced, rf"{self.separator}\r\n"
         cell = rf'{space and " *"}(?:{_QUOTED}|[^{space}"{ends}][^{ends}]*)?'
         rows = rf"^(?:(?:{cell}[{self.separator}])*{cell}[\r\n])+"
-        # Every line before the first quote is a whole row.
-        quote = text.find('"') if '"' in text else len(text)
-        start = max(text.rfind("\n", 0, quote), text.rfind("\r", 0, quote)) + 1
-        return text[: len(text) - len(pc.replace_substring_regex(text[start:], rows, "").as_py())]
+        whole = len(lines) - len(pc.replace_substring_regex(lines, rows, "").as_py())
+        return int(np.append(starts[:-1][has_quote], end)[lengths[has_quote].cumsum().searchsorted(whole, "right")])
 
-    def _parsed(self, text: str, first: int) -> pa.Table:
+    def _parsed(self, block: bytes, first: int) -> pa.Table:
         """Rows as wide as the header, each with its `number` in the file and whether it `has_separator`."""
         schema, ragged = self.schema, list[pyarrow.csv.InvalidRow]()
 
@@ -129,7 +136,7 @@ class Delimited:
                 pyarrow.csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True),
             )
 
-        rows = parse(text.encode())
+        rows = parse(block)
         has_separator = np.ones(len(rows) + len(ragged), bool)
         if ragged:
             places = np.array([row.number - 1 for row in ragged])
