@@ -19,6 +19,8 @@ NO_NOTES = (
     "No training patient has a noted or charted finding in the 12 h before extubation, or most notes are unread, "
     "so no model here uses notes."
 )
+_WORTH_WORKERS = 1500
+_MOST_WORKERS = 4  # Each holds the table of stays.
 
 
 class TooLittleError(Exception):
@@ -138,6 +140,12 @@ class Cohort:
         if not self.has_notes:
             cautions.append("These patients have no note findings, so the models use records and medication alone.")
         return cautions
+
+    def worker_count(self) -> int:
+        """Say among how many processes to share many slow fits. A small cohort does not repay starting a second."""
+        from joblib import cpu_count  # type: ignore[import-untyped, unused-ignore]
+
+        return min(cpu_count(), _MOST_WORKERS) if self.train.sum() >= _WORTH_WORKERS else 1
 
     def can_learn_from(self, rows: np.ndarray) -> bool:
         return not why_no_model(self.failed[rows], self.folds[rows])

@@ -20,6 +20,7 @@ from ..models.boosting import BOOSTING_GRID, tune_boosting
 from ..records.split import SEED
 from ..storage.cache import cached_record, read_cached
 from ..storage.jobs import OnStep, quietly
+from ..storage.processes import in_workers
 from ..storage.workspace import digest, write_text
 from .cohort import Cohort
 from .cross_validation import CrossValidation, OutOfFoldPerformance
@@ -34,6 +35,7 @@ MIN_IMV_HOURS = (1, 2, 4, 6, 8, 10, 12, 16, 20, 24)
 WINDOW_HOURS = (12, 24, 48, 72, 96, 120, 168, 216, 264, 336)
 GRID_MIN_IMV_HOURS = (1, 4, 8, 12, 18, 24)
 GRID_WINDOW_HOURS = (12, 24, 48, 72, 168, 336)
+_REFITTING = "Refitting models across definitions"
 _UNTUNED_BOOSTING = (1, 100)
 _BoostingSetting = RootModel[tuple[int, int]]
 
@@ -114,10 +116,21 @@ class Sweeps:
         planned = _plan(criteria, sweeps)
         return sum(self._path(point).exists() for point in planned), len(planned)
 
-    def run(self, criteria: Criteria, on_step: OnStep = quietly) -> None:
-        """Work out every point that is still missing."""
-        while self._advance(SweepRequest(criteria=criteria), on_step):
-            pass
+    def run(self, criteria: Criteria, on_step: OnStep = quietly, *, workers: int | None = None) -> None:
+        """Work out every point that is still missing, in so many `workers`, or in as many as the cohort repays."""
+        planned = _plan(criteria, SWEEPS)
+        if not (missing := [point for point in planned if not self._path(point).exists()]):
+            return
+        from joblib import delayed  # type: ignore[import-untyped, unused-ignore]
+
+        own = self
+        if (workers := workers or Cohort.training(self.dataset.stays_to_learn_from, criteria).worker_count()) > 1:
+            own = Sweeps(Dataset.open(self.dataset.folder))
+            missing.insert(0, missing.pop())  # This point tunes boosting, which the others would otherwise wait for.
+        on_step(_REFITTING, before := len(planned) - len(missing), len(planned))
+        for done, _ in enumerate(in_workers(map(delayed(own._store), missing), workers), before + 1):
+            if done < len(planned):
+                on_step(_REFITTING, done, len(planned))
 
     def request(self, request: SweepRequest) -> None:
         path, text = self.folder / "request.json", request.model_dump_json()
@@ -125,7 +138,7 @@ class Sweeps:
             write_text(path, text)
 
     def follow_requests(self, on_step: OnStep = quietly) -> None:
-        """As `run`, but look at the latest request before each point: a new one replaces the old, with no queue."""
+        """Work out the missing points in turn, and look at the latest request before each. It replaces the old one."""
         while self._advance(SweepRequest.model_validate_json((self.folder / "request.json").read_bytes()), on_step):
             pass
 
@@ -136,9 +149,12 @@ class Sweeps:
         planned = dict.fromkeys([*_plan(request.criteria, request.first), *_plan(request.criteria, SWEEPS)])
         missing = [point for point in planned if not self._path(point).exists()]
         if missing:
-            on_step("Refitting models across definitions", len(planned) - len(missing), len(planned))
-            cached_record(self._path(missing[0]), SweepResult.model_validate_json, lambda: self._work_out(missing[0]))
+            on_step(_REFITTING, len(planned) - len(missing), len(planned))
+            self._store(missing[0])
         return bool(missing)
+
+    def _store(self, point: Point) -> None:
+        cached_record(self._path(point), SweepResult.model_validate_json, lambda: self._work_out(point))
 
     def _work_out(self, point: Point) -> SweepResult:
         stays, criteria = self.dataset.stays_to_learn_from, point.criteria
@@ -174,7 +190,7 @@ class Sweeps:
             return _BoostingSetting(BOOSTING_GRID[tune_boosting(cohort.matrix, cohort.failed, cohort.folds).best])
 
         path = self.folder / f"setting-{Point(anchor, BOOSTING).key}.txt"
-        return cached_record(path, _BoostingSetting.model_validate_json, tune).root
+        return cached_record(path, _BoostingSetting.model_validate_json, tune, exclusive=True).root
 
 
 def _plan(criteria: Criteria, sweeps: Iterable[Sweep]) -> list[Point]:

@@ -60,7 +60,7 @@ def run_sweeps(build: Path, criteria: Criteria, parent: int) -> None:
     end_with_parent(parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command ends this process, with no second traceback.
     _give_way(10)  # The parent's own work can keep both cores busy, but not all the time.
-    Sweeps(Dataset.open(build)).run(criteria)
+    Sweeps(Dataset.open(build)).run(criteria, workers=1)
 
 
 def _give_way(niceness: int) -> None:

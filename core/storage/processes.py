@@ -1,10 +1,11 @@
 """How long processes live: a worker ends with its parent, and a command may be ended by a job that it runs."""
 
+import gc
 import os
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 _POLL_SECONDS = 0.2
@@ -15,12 +16,22 @@ is_command = threading.Event()
 
 def in_workers(tasks: Iterable[Any], count: int) -> Iterator[Any]:
     """Run joblib's `delayed` tasks in `count` processes that cannot outlive this one, and yield results in order."""
-    from joblib import Parallel  # type: ignore[import-untyped, unused-ignore]
+    from joblib import Parallel, delayed  # type: ignore[import-untyped, unused-ignore]
 
+    if count > 1:
+        tasks = (delayed(_run_in_worker)(*task) for task in tasks)
     # Without `max_nbytes=None`, patients' rows would reach the workers through a shared temporary folder.
     options = {"max_nbytes": None, "initializer": end_with_parent, "initargs": (os.getpid(),)}
     results: Iterator[Any] = Parallel(count, backend="loky", return_as="generator", **options)(tasks)
     return results
+
+
+def _run_in_worker(work: Callable[..., Any], arguments: Iterable[Any], options: dict[str, Any]) -> Any:
+    result = work(*arguments, **options)
+    # A joblib worker collects garbage every second, which would walk every imported module each time.
+    gc.collect()
+    gc.freeze()
+    return result
 
 
 def end_with_parent(parent: int) -> None:

@@ -103,10 +103,7 @@ def collector_paused() -> Iterator[None]:
 
 def _read_task(texts: Sequence[str], vocabulary: Vocabulary, defined: dict[str, FindingDefinition]) -> list[Reading]:
     with collector_paused():
-        readings = list(_read_in_batches(texts, vocabulary, defined))
-        # A joblib worker collects garbage every second, which would walk the whole lexicon each time.
-        gc.freeze()
-    return readings
+        return list(_read_in_batches(texts, vocabulary, defined))
 
 
 def _read_in_batches(

@@ -1,6 +1,6 @@
 """An evaluation's steps, each stored as it finishes, so that a page can draw whatever is ready."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from ...cohort.dataset import Dataset
 from ...cohort.selection import included
 from ...storage.cache import cached_record, read_cached
 from ...storage.jobs import OnStep, quietly
+from ...storage.processes import in_workers
 from ...storage.workspace import atomically, digest
 from ..cohort import Cohort, TooLittleError
 from ..training import stored_training
@@ -38,12 +39,10 @@ _ANALYSES: dict[str, Any] = {
     "coefficients": Importances,
 }
 _QUICK = [name for name, model in MODELS.items() if model.family in ("lr", "published", "checklist", "rsbi")]
-_ORDERED = (
-    *_QUICK,
-    *("default", "notes", "added", "agreement", "subgroups", "shap", "time", "hospitals"),
-    *("cox_bmn", "gb_bmn", "coefficients", "gb_b", "gb_bm", "gb_bn", "gbs_bmn"),
-)
-STEPS = tuple(dict.fromkeys([*_ORDERED, *MODELS]))
+_IN_TURN = (*_QUICK, "default", "notes", "added", "agreement", "subgroups", "shap", "time", "hospitals")
+"""The steps on which others build. The rest are slow, and can be worked out side by side."""
+STEPS = tuple(dict.fromkeys([*_IN_TURN, "cox_bmn", "gb_bmn", "coefficients", *MODELS]))
+_FITTING = "Fitting and judging models"
 _KINDS: dict[str, Any] = dict.fromkeys(MODELS, ModelEvaluation) | _ANALYSES
 _READERS: dict[str, TypeAdapter[Any]] = {step: TypeAdapter(_KINDS[step] | Missing) for step in STEPS}
 
@@ -87,14 +86,11 @@ class Evaluation:
         Args:
             on_step: Told of the progress.
         """
-        from threadpoolctl import threadpool_limits
-
-        # One thread is quickest on matrices this thin, and sums in the same order on any number of cores.
-        with threadpool_limits(1):
-            for step in self.lacking():
-                on_step("Fitting and judging models", STEPS.index(step), len(STEPS))
-                cached_record(self._path(step), _READERS[step].validate_json, partial(self._work_out, step))
-                on_step("Fitting and judging models", STEPS.index(step) + 1, len(STEPS))
+        if not (lacking := self.lacking()):
+            return
+        on_step(_FITTING, before := len(STEPS) - len(lacking), len(STEPS))
+        for done, _ in enumerate(self._store_each(lacking), before + 1):
+            on_step(_FITTING, done, len(STEPS))
 
     def results(self, *, shareable: bool = False) -> Results:
         """Read the results that are stored so far. One that is not finished is marked as pending.
@@ -134,6 +130,23 @@ class Evaluation:
     def _read(self, step: str) -> Any:
         found = read_cached(self._path(step), _READERS[step].validate_json)
         return PENDING if found is None else found
+
+    def _store_each(self, steps: list[str]) -> Iterator[None]:
+        from joblib import delayed  # type: ignore[import-untyped, unused-ignore]
+
+        yield from map(self._store, [step for step in steps if step in _IN_TURN])
+        slow = [step for step in steps if step not in _IN_TURN]
+        workers = self.cohort.worker_count() if len(slow) > 1 else 1
+        # A worker reads the stays from the build, which is quicker than being sent them.
+        own = self if workers == 1 else Evaluation(Dataset.open(self.dataset.folder), self.criteria)
+        yield from in_workers(map(delayed(own._store), slow), workers)
+
+    def _store(self, step: str) -> None:
+        from threadpoolctl import threadpool_limits
+
+        # One thread is quickest on matrices this thin, and sums in the same order on any number of cores.
+        with threadpool_limits(1):
+            cached_record(self._path(step), _READERS[step].validate_json, partial(self._work_out, step))
 
     def _work_out(self, step: str) -> Record:
         try:
