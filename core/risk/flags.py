@@ -21,6 +21,9 @@ from .readiness import TRIAL_HOURS, Concern, Row, Screen, format_beyond, last_tr
 Ranges = Mapping[str, tuple[float, float]]
 """For each predictor, the lowest and highest value that a model has seen, in the predictor's own unit."""
 
+_Reading = tuple[str, float]
+"""A charted measure, named as `Predictor.source` names it, and a value drawn from it."""
+
 VENOUS_PH_GAP = 0.05
 
 
@@ -45,8 +48,7 @@ def flags_for(
         *airway,
         *_overtaken(row, screen),
         *_findings(row),
-        *_limits(row, screen),
-        *_unseen(row, ranges, predictors),
+        *_measurements(row, screen, ranges, predictors),
     ]
 
 
@@ -87,26 +89,31 @@ def _findings(row: Row) -> Iterator[Concern]:
         yield Concern(f"A recent note {'has not been read yet' if row['notes_are_waiting'] else 'could not be read'}")
 
 
-def _limits(row: Row, screen: Screen) -> Iterator[Concern]:
-    rsbi, gcs = row["rsbi_latest"], row["gcs_total_latest"]
-    pf_ratio, venous_ph = recent_gas(row, "pf_ratio"), recent_gas(row, "ph_venous")
-    checks = {
-        f"RSBI {format_beyond(rsbi, screen.flag_rsbi_over)}": rsbi > screen.flag_rsbi_over,
-        f"GCS {gcs:g}": gcs <= screen.flag_gcs_at_most,
-        f"PaO2/FiO2 {format_beyond(pf_ratio, screen.flag_pf_ratio_under)}": screen.min_pf_ratio
-        <= pf_ratio
-        < screen.flag_pf_ratio_under,
-        # Many patients have no arterial line, and venous blood is only a little more acid.
-        f"Venous pH {venous_ph:.2f}": round(venous_ph + VENOUS_PH_GAP, 3) < screen.min_ph
-        and not row["ph_arterial_age_hours"] < row["ph_venous_age_hours"],
-    }
-    return (Concern(text) for text, applies in checks.items() if applies)
-
-
-def _unseen(row: Row, ranges: Ranges, predictors: Mapping[str, Predictor]) -> Iterator[Concern]:
+def _measurements(row: Row, screen: Screen, ranges: Ranges, predictors: Mapping[str, Predictor]) -> Iterator[Concern]:
+    """One value gets one flag, even if it is beyond both a limit and the model's range, or feeds several predictors."""
+    texts, sides = _limits(row, screen), dict[_Reading, str]()
     for name, (low, high) in ranges.items():
         predictor, value = predictors[name], row.get(f"{name}_latest", row[name])
         # A shorter ventilation or a smaller dose than any in training is no warning.
         if pd.notna(row[name]) and (value > high or (value < low and predictor.kind == "measured")):
-            side = "above" if value > high else "below"
-            yield Concern(f"{predictor.label} {predictor.measure.amount(value)}, {side} the model's range")
+            reading = (predictor.source or name, value)
+            texts.setdefault(reading, f"{predictor.label} {predictor.measure.amount(value)}")
+            sides.setdefault(reading, f", {'above' if value > high else 'below'} the model's range")
+    return (Concern(text + sides.get(reading, "")) for reading, text in texts.items())
+
+
+def _limits(row: Row, screen: Screen) -> dict[_Reading, str]:
+    rsbi, gcs = row["rsbi_latest"], row["gcs_total_latest"]
+    pf_ratio, venous_ph = recent_gas(row, "pf_ratio"), recent_gas(row, "ph_venous")
+    texts = {}
+    if rsbi > screen.flag_rsbi_over:
+        texts["rsbi", rsbi] = f"RSBI {format_beyond(rsbi, screen.flag_rsbi_over)}"
+    if gcs <= screen.flag_gcs_at_most:
+        texts["gcs_total", gcs] = f"GCS {gcs:g}"
+    if screen.min_pf_ratio <= pf_ratio < screen.flag_pf_ratio_under:
+        texts["po2_arterial", pf_ratio] = f"PaO2/FiO2 {format_beyond(pf_ratio, screen.flag_pf_ratio_under)}"
+    # Many patients have no arterial line, and venous blood is only a little more acid.
+    has_later_arterial = row["ph_arterial_age_hours"] < row["ph_venous_age_hours"]
+    if round(venous_ph + VENOUS_PH_GAP, 3) < screen.min_ph and not has_later_arterial:
+        texts["ph_venous", venous_ph] = f"Venous pH {venous_ph:.2f}"
+    return texts

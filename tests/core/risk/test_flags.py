@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from offvent.core.risk.design import BUILT_IN_PREDICTORS
+from offvent.core.risk.flags import flags_for
 from offvent.core.risk.patient import patient_view
 from offvent.core.risk.readiness import Concern, Screen
 from offvent.core.risk.reasons import describe, facts
@@ -206,6 +208,22 @@ def test_a_value_beyond_the_training_patients_is_flagged(bedside):
         "Heart rate 240/min, above the model's range"
         in bedside._screened({**patient.row, "heart_rate_latest": 240}, {}).flags
     )
+
+
+@pytest.mark.parametrize(
+    ("stay", "name", "flag"),
+    [
+        ("pf-100", "pf_ratio", "PaO2/FiO2 100, below the model's range"),
+        ("gcs-8", "gcs", "GCS 8, below the model's range"),
+        ("rsbi-under-the-last-mode", "rsbi", "RSBI 190, below the model's range"),
+        ("unseen", "spo2", "SpO2 82%, below the model's range"),
+    ],
+)
+def test_one_value_gives_one_flag(small, stay, name, flag):
+    row, built_in = view_of(small, stay).now.row, BUILT_IN_PREDICTORS[name]
+    predictors = {name: built_in, "own": replace(built_in, source=built_in.source or name)}
+    ranges = dict.fromkeys(predictors, (200, 300))
+    assert flags_for({**row, "own": row[f"{name}_latest"]}, {}, Screen(), ranges, predictors) == [Concern(flag)]
 
 
 def test_a_difficult_airway_on_the_checklist_is_flagged_until_it_is_withdrawn(small):
