@@ -155,7 +155,7 @@ def _ruled(patient: Patient) -> tuple[Any, ...]:
     ruling, presumed = patient.ruling, patient.likely_alternatives.get("copd_exacerbation")
     return (
         *vars(ruling.verdict).values(),
-        *vars(presumed if presumed and presumed.niv == "yes" else ruling.verdict).values(),
+        *vars((presumed if presumed and presumed.verdict.niv == "yes" else ruling).verdict).values(),
         f"Cannot rule in or out: {ruling.situation}" if ruling.missing else ruling.situation,
         " ".join(ruling.rules),
         " ".join(ruling.contraindications),

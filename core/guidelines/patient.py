@@ -84,11 +84,11 @@ class Patient:
         return audit(case, ventilated=self.recorded.ventilated)
 
     @property
-    def likely_alternatives(self) -> dict[str, Verdict]:
-        """The verdict if each likely condition proved true. One that forbids a mode has an alert instead."""
+    def likely_alternatives(self) -> dict[str, Ruling]:
+        """The ruling if each likely condition proved true. One that forbids a mode has an alert instead."""
         histories = {tag: QUESTIONS[tag].get("likely_with") for tag in self.ruling.provisional}
         return {
-            tag: self.supposing(tag)
+            tag: self.ruling_with(tag)
             for tag, history in histories.items()
             if not forbidding("either", [tag]) and (tag in self.suspected or (history and self.findings[history].holds))
         }

@@ -153,8 +153,10 @@ def test_estimates_are_marked_with_their_source_and_time(patients):
 
 
 def test_a_history_points_out_the_question_that_matters(patients):
-    [(tag, verdict)] = patients["acidotic-copd"].likely_alternatives.items()
-    assert (tag, verdict.preferred, patients["one-sample"].likely_alternatives) == ("copd_exacerbation", "NIV", {})
+    [(tag, ruling)] = patients["acidotic-copd"].likely_alternatives.items()
+    assert (tag, ruling.verdict.preferred) == ("copd_exacerbation", "NIV")
+    assert ruling == patients["acidotic-copd"].ruling_with(tag)
+    assert patients["one-sample"].likely_alternatives == {}
 
 
 def test_a_code_is_shown_as_clinicians_write_it(patients):
