@@ -8,7 +8,7 @@ from offvent.components.shell.access import changing, current_user
 from offvent.components.shell.html import draw
 from offvent.components.shell.page import Page, draw_stopped, explaining, show_progress, starting
 from offvent.core.site.support import start_training, support_job
-from offvent.core.support.cohort import SupportCohort, support_cohort
+from offvent.core.support.cohort import SupportCohort, about_absent, support_cohort
 from offvent.core.support.criteria import SupportCriteria
 from offvent.core.support.store import SupportModel, stored_model
 
@@ -51,10 +51,8 @@ def draw_provenance(page: Page, choices: SupportCriteria, model: SupportModel | 
     """Who the model learnt from or, with no model, who it would."""
     source = model.card if model else cohort_of(page, choices)
     with st.expander("Who the model learnt from" if model else "Who a model could learn from"):
-        card = model and model.card
-        draw(
-            "support_cohort", flow=source.flow, absent=source.absent, choices=choices, card=card, timezone=page.timezone
-        )
+        card, remarks = model and model.card, about_absent(source.absent)
+        draw("support_cohort", flow=source.flow, remarks=remarks, choices=choices, card=card, timezone=page.timezone)
         if model and current_user().may("administer") and st.button("Retrain on this export"):
             with changing("asked to retrain the support model", detail=choices.title, needs="administer") as change:
                 start_training(page.site, page.bedside.dataset.history, choices, retrain=True, by=change.by)

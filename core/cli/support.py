@@ -117,6 +117,7 @@ def support(out: Path | None, retrain: bool, build: str | None, **options: Any) 
 
 
 def _about(dataset: "Dataset", cohort: "SupportCohort") -> list[str]:
+    from ..support.cohort import about_absent
     from ..support.criteria import EXTENSION
 
     flow = cohort.flow
@@ -125,8 +126,7 @@ def _about(dataset: "Dataset", cohort: "SupportCohort") -> list[str]:
         *[EXTENSION] * cohort.choices.is_extension,
         *(f"{step.stays:>7,}  {step.text}" for step in flow.exclusions if step.stays),
         f"{flow.included:>7,}  Included: {flow.format_arms(cohort.choices)}",
-        *[f"Lu et al. also used these inputs, which none of these patients has: {', '.join(cohort.absent)}."]
-        * bool(cohort.absent),
+        *about_absent(cohort.absent),
     ]
 
 

@@ -1,5 +1,6 @@
 """The patients in either arm whose outcome is known, and who is left out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -21,6 +22,11 @@ from .patients import EXCLUSIONS_OF, started
 
 BELOW_GATE = "below_gate"
 _GATE_FOLDS = 5
+
+
+def about_absent(absent: Sequence[str]) -> list[str]:
+    """Name a cohort's `absent` inputs in one sentence, or in none if it lacks nothing."""
+    return [f"Lu et al. also used these inputs, which none of these patients has: {', '.join(absent)}."] * bool(absent)
 
 
 class FlowByMode(Flow, frozen=True):

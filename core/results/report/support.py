@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...support.cohort import SupportCohort
+from ...support.cohort import SupportCohort, about_absent
 from ...support.covariates import COVARIATES
 from ...support.criteria import EXTENSION
 from ...support.evidence import Evidence, shortfall
@@ -79,10 +79,8 @@ class Support:
         rows: list[Row] = [
             {"Step": name, "Stays": Count(n)} for name, n in (steps | {"Included": flow.included}).items()
         ]
-        absent = ", ".join(self.cohort.absent)
-        remarks = [f"Lu et al. also used these inputs, which none of these patients has: {absent}."] * bool(absent)
         table = Table(title, "Counts are rounded, so the steps need not add up." * (not self.exact), rows)
-        return Section(table if self.exact else table.safe(), remarks=remarks)
+        return Section(table if self.exact else table.safe(), remarks=about_absent(self.cohort.absent))
 
 
 def evidence_sections(evidence: Evidence, outcome: str, exports: Sequence[Evidence], exact: bool) -> dict[str, Section]:

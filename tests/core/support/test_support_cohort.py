@@ -12,7 +12,7 @@ from offvent.core.risk.bedside import Bedside
 from offvent.core.risk.entries import Entries
 from offvent.core.risk.readiness import Screen
 from offvent.core.support.advisor import started_before, undecided
-from offvent.core.support.cohort import inputs_of, support_cohort
+from offvent.core.support.cohort import about_absent, inputs_of, support_cohort
 from offvent.core.support.covariates import COVARIATES, TABLE_1
 from offvent.core.support.criteria import SupportCriteria
 from offvent.core.support.features import table_1
@@ -156,6 +156,8 @@ def test_table_1_is_whole_and_what_the_export_lacks_is_named(dataset):
     absent = set(support_cohort(dataset, SupportCriteria()).absent)
     assert {"BNP", "Heart rate", "Anticoagulant"} <= absent
     assert not {"SpO2", "PaCO2", "Corticosteroid", "Age"} & absent
+    (sentence,) = about_absent(["BNP", "Heart rate"])
+    assert (sentence.endswith(": BNP, Heart rate."), about_absent([])) == (True, [])
 
 
 def test_after_extubation_the_choice_is_made_on_the_ventilator(dataset):
