@@ -50,7 +50,7 @@ def headline(results: Results) -> str:
 def default_model_finding(results: Results) -> str:
     """Name the default model, or say why there is none. Its tuned setting is left to `settings_table`."""
     default = results.models["default"]
-    return f"None. {default.why}" if isinstance(default, Missing) else f"{default.setting.partition(' (')[0]}."
+    return f"None. {default.why}" if isinstance(default, Missing) else f"{default.chosen or default.setting}."
 
 
 def model_table(results: Results) -> Section:

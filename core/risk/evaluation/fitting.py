@@ -26,6 +26,7 @@ class Fit:
     """`held_out` comes, for every patient, from a model that never saw them. `in_sample` is the final model's.
 
     `learnt` marks the rows that the final model learnt from, and values at or above `threshold` are flagged.
+    `chosen` names the candidate that became the default model.
     """
 
     held_out: np.ndarray
@@ -34,6 +35,7 @@ class Fit:
     threshold: float
     setting: str
     hazard_shares: np.ndarray | None = None
+    chosen: str = ""
 
 
 def fit_model(model: Model, cohort: Cohort) -> Fit:
@@ -71,6 +73,7 @@ def fit_default(training: TrainingResult, cohort: Cohort) -> Fit:
         threshold=model.failure_rate.value,
         setting=f"{chosen} ({model.setting}), recalibrated",
         hazard_shares=np.interp(cohort.hours, model.failure_hours, model.failure_hazard),
+        chosen=chosen,
     )
 
 

@@ -27,13 +27,17 @@ class Timing(Record):
 
 
 class ModelEvaluation(Record):
-    """`training_auroc` is in-sample, to show overfitting. All else is of the test patients."""
+    """`training_auroc` is in-sample, to show overfitting. Every other figure is of the test patients.
+
+    `chosen` names the candidate that became the default model. Older results lack it.
+    """
 
     title: str
     setting: str
     training_auroc: Estimate | None
     test: Performance
     timing: Timing | None = None
+    chosen: str = ""
 
 
 def judge(model: Model, fit: Fit, cohort: Cohort) -> ModelEvaluation:
@@ -41,6 +45,7 @@ def judge(model: Model, fit: Fit, cohort: Cohort) -> ModelEvaluation:
     return ModelEvaluation(
         title=model.title(cohort.has_notes),
         setting=fit.setting,
+        chosen=fit.chosen,
         training_auroc=auroc_estimate(cohort.failed[fit.learnt], fit.in_sample[fit.learnt]),
         test=performance(cohort.failed[rows], fit.held_out[rows], fit.threshold, model.is_probability),
         timing=None if fit.hazard_shares is None else _timing(fit.held_out, fit.hazard_shares, cohort),

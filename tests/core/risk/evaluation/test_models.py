@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,11 +15,12 @@ from sksurv.util import Surv
 from offvent.core.cli import main
 from offvent.core.cohort.predictors import predictor_names
 from offvent.core.models.survival import BOOSTING_SETTINGS
-from offvent.core.results.evaluation.model_tables import patients_table, with_threshold
+from offvent.core.results.evaluation.model_tables import default_model_finding, patients_table, with_threshold
 from offvent.core.risk.evaluation import fitting
 from offvent.core.risk.evaluation.catalogue import MODELS
 from offvent.core.risk.evaluation.comparisons import shuffled_notes
-from offvent.core.risk.training import train_default
+from offvent.core.risk.evaluation.judging import ModelEvaluation
+from offvent.core.risk.training import MODEL_TITLES, train_default
 
 
 def plain(estimator):
@@ -159,6 +162,16 @@ def test_a_chosen_threshold_is_said_in_patients(evaluation, results):
         f"Of 100 extubations, {caught:.0f} failures are caught and {missed:.0f} missed, with {alarms:.0f} false alarms."
     )
     assert moved.judged["checklist"] == results.judged["checklist"]
+
+
+def test_the_default_model_is_named_whatever_its_setting_says_and_older_results_still_open(results):
+    def finding(stored):
+        return default_model_finding(replace(results, models={"default": ModelEvaluation.model_validate(stored)}))
+
+    stored = results.judged["default"].model_dump()
+    assert finding(stored | {"setting": "Reworded"}).removesuffix(".") in MODEL_TITLES.values()
+    del stored["chosen"]
+    assert finding(stored) == f"{stored['setting']}."
 
 
 def test_the_command_prints_the_stored_results_and_counts_the_test(site, evaluation, results, capsys):
