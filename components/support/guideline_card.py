@@ -59,7 +59,7 @@ def draw_verdicts(page: Page, audit: Audit) -> None:
         problem = status.error if status.cancelled else f"The language model did not answer. {for_admins(status.error)}"
         audit = replace(audit, consultation=replace(audit.consultation, problem=problem))
     asking = bool(status and status.active)
-    choice = draw_choices("guideline_verdicts", key="guideline-verdicts", **_verdicts(audit, asking, offer=not asking))
+    choice = draw_choices("guideline_verdicts", key="guideline-verdicts", **_verdicts(audit, asking=asking))
     if choice == "ask" and audit.consultation and not asking:
         with changing("asked the language model", recorded.hospitalization_id):
             start_opinion(page.site, page.bedside.dataset, recorded.stay, recorded.time, audit.model)
@@ -72,7 +72,7 @@ def draw_verdicts(page: Page, audit: Audit) -> None:
 
 def verdicts_html(page: Page, audit: Audit) -> str:
     """Render the audit's verdicts for the printed summary."""
-    return render("guideline_verdicts", **_verdicts(audit, asking=False, offer=False))
+    return render("guideline_verdicts", **_verdicts(audit, printed=True))
 
 
 def draw_details(page: Page, audit: Audit) -> None:
@@ -95,12 +95,13 @@ def draw_details(page: Page, audit: Audit) -> None:
         draw_review(page, audit.patient, audit.model, audit.consultation or Consultation())
 
 
-def _verdicts(audit: Audit, asking: bool, offer: bool) -> dict[str, Any]:
+def _verdicts(audit: Audit, *, asking: bool = False, printed: bool = False) -> dict[str, Any]:
     patient, llm = audit.patient, audit.consultation.verdict if audit.consultation else None
     return vars(audit) | {
         "alerts": alerts(audit.model.choice, patient.ruling, llm, patient.suspected),
         "asking": asking,
-        "offer": offer,
+        "printed": printed,
+        "offer": not (asking or printed),
         "headline": headline,
         "quantities": QUANTITIES,
         "recommendations": RECOMMENDATIONS,

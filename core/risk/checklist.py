@@ -9,7 +9,7 @@ import pandas as pd
 
 HIGH_RISK_ITEMS = 2
 PUBLISHED_ACCURACY = (
-    "In the paper, this checklist's sensitivity and specificity were both 0.55: little better than chance."
+    "Chaiken et al. found this checklist little better than chance: its sensitivity and specificity were both 0.55."
 )
 ITEMS = {
     "difficult_airway": "History of a difficult airway",

@@ -20,7 +20,7 @@ from .readiness import Concern, Row, Screen, stale_chart
 from .reasons import format_settings
 from .ward import WardPatient, ward
 
-WorklistGroup = Literal["passed", "no_result", "ready", "failed", "not_ready", "extubated"]
+WorklistGroup = Literal["passed", "no_result", "ready", "failed", "not_ready", "extubated", "comfort_care"]
 GROUPS: dict[WorklistGroup, tuple[str, str]] = {
     "passed": ("Passed a trial", "Decide on extubation"),
     "no_result": ("Trial without a result", "Judge it, and chart the result"),
@@ -28,6 +28,7 @@ GROUPS: dict[WorklistGroup, tuple[str, str]] = {
     "failed": ("Failed today", "Find the cause"),
     "not_ready": ("Not ready", "Review what stands in the way"),
     "extubated": ("Extubated in the last 48 h", "Watch for failure"),
+    "comfort_care": ("Comfort care", "Follow the goals of care"),
 }
 """Each group's title and task, in the order of the list."""
 
@@ -154,10 +155,10 @@ def _on_ventilator(
         barriers.insert(0, Concern(silence.lower()))
     if not today:
         barriers += _reasons_not_to_start(row)
-    if is_palliative := row["code_status"] == COMFORT_CARE:
-        barriers = [Concern(COMFORT_CARE.lower())]
     group: WorklistGroup
-    if result == "failed" and not is_palliative:
+    if row["code_status"] == COMFORT_CARE:
+        group, barriers = "comfort_care", []
+    elif result == "failed":
         group = "failed"
     elif barriers:
         group = "not_ready"
@@ -181,7 +182,8 @@ def _reasons_not_to_start(row: Row) -> list[Concern]:
 
 def _off_ventilator(patient: ExtubatedPatient) -> WorklistPatient:
     support, changes = str(patient.support[-1]) if patient.support else "", changes_after_extubation(patient)
-    return WorklistPatient("extubated", patient.row, support, changes, patient.signs, extubated=patient)
+    group: WorklistGroup = "comfort_care" if patient.is_palliative else "extubated"
+    return WorklistPatient(group, patient.row, support, changes, patient.signs, extubated=patient)
 
 
 def _order(patient: WorklistPatient) -> tuple[Any, ...]:

@@ -52,12 +52,15 @@ def test_from_the_ward_to_a_highlighted_phrase_and_a_one_page_summary(page, dash
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("page", [{"viewport": {"width": 390, "height": 800}}], indirect=True)
 def test_search_and_past_extubations(page, dashboard, patient):
     page.goto(dashboard)
     page.get_by_label("Search").fill(patient.row["mrn"])
     expect(page.locator("tr[data-choice]")).to_have_count(1)
     page.get_by_label("Search").fill("")
     page.get_by_text("Past extubations").click()
+    expect(page.locator(".ov-risk-cell").first).to_contain_text("95% interval")
+    assert page.locator(".ov-scroll").evaluate("list => list.scrollWidth <= list.clientWidth")
     page.locator("tr[data-choice]", has_text="Reintubated after").first.click()
     expect(page.get_by_test_id("stMain").locator(".ov-outcome")).to_contain_text("Reintubated after")
 
@@ -74,6 +77,11 @@ def test_a_round_reads_on_a_phone_and_prints_on_one_sheet(page, dashboard, bedsi
     bar, title = page.get_by_test_id("stHeader").bounding_box(), page.get_by_role("heading", name="Ward").bounding_box()
     assert title["y"] >= bar["y"] + bar["height"]
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
+    expect(page.locator(".ov-range").first).to_have_text(re.compile(r"95% interval \d+% to \d+%"))
+    assert page.locator("td.ov-odds").evaluate_all("cells => cells.every(td => td.scrollWidth <= td.clientWidth)")
+    [comfort] = [patient.row["name"] for patient in patients if patient.row["code_status"] == "Comfort care"]
+    expect(page.locator("#ov-group-comfort_care a")).to_have_text([comfort])
+    expect(page.locator("#ov-print tbody", has_text="Comfort care (1)")).to_contain_text(comfort)
     page.get_by_role("button", name="Not ready").click()
     expect(page.get_by_role("heading", name="Not ready")).to_be_in_viewport()
 
@@ -81,6 +89,11 @@ def test_a_round_reads_on_a_phone_and_prints_on_one_sheet(page, dashboard, bedsi
     page.goto(f"{dashboard}/?{urlencode({'unit': unit})}")
     expect(rows).to_have_count(sum(unit in patient.units for patient in patients))
     expect(page.locator("#ov-print header")).to_contain_text(unit)
+
+    page.goto(dashboard)
+    page.locator("#ov-group-extubated a").first.click()
+    expect(page.locator("#ov-print")).to_contain_text("says nothing of the patient now")
+    assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="Letter"))) == 1
 
 
 @pytest.fixture(scope="module")

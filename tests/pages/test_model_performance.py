@@ -13,6 +13,10 @@ def test_a_researcher_reads_every_tab_moves_the_threshold_and_uploads_a_model(pa
     page.goto(f"{dashboard}/model_performance?criteria=paper")
     expect(page.get_by_text("Survival boosting is untuned")).to_be_visible()
     expect(page.locator(".ov-performance-summary")).to_contain_text("Default model: AUROC 0.")
+    desktop = page.viewport_size
+    page.set_viewport_size({"width": 390, "height": 800})
+    expect(page.get_by_role("columnheader", name="Training AUROC")).to_be_visible()
+    page.set_viewport_size(desktop)
     for tab, text in {
         "Curves": "Decision curve",
         "Notes and checklist": "Shuffled notes carry no information",

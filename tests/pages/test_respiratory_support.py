@@ -92,6 +92,8 @@ def test_from_the_list_to_a_patients_risks_reasons_and_printed_page(page, addres
     expect(main.locator(".ov-audit-model li").first).to_contain_text(f"{largest}: favours")
     assert patient["hospitalization_id"] not in page.url
     expect(page.locator("#ov-print")).to_contain_text("SIMULATED DATA")
+    expect(page.locator("#ov-print .ov-support-arm")).to_contain_text(["95% interval"] * 2)
+    expect(page.locator("#ov-print :is(.ov-audit-llm, a)")).to_have_count(0)
     assert len(re.findall(rb"/Type\s*/Page\b", page.pdf())) == 1
 
     barred = dict.fromkeys(("facial_trauma_or_burns", "nasal_obstruction"), "yes")

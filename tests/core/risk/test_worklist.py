@@ -68,9 +68,7 @@ tried(on("one trial", "passed", "passed 08:30"), h104_5="Pass").device(104, "IMV
 tried(on("second attempt", "failed", "on trial settings since 09:30; failed 06:00"), h102="Fail").device(
     105.5, "IMV", **TRIAL
 )
-tried(on("comfort", "not_ready", "passed 08:00", "comfort care", "Now comfort care"), h104="Pass").code_status(
-    100, "AND"
-)
+tried(on("comfort", "comfort_care", "passed 08:00", "", "Now comfort care"), h104="Pass").code_status(100, "AND")
 tried(on("waiting", "passed", "passed 06:00"), h102="Pass").device(105, "IMV", **TRIAL)
 on("tracheostomy", "ready", settings=FULL | {"tracheostomy": 1})
 on("new", "ready", changes="Intubated 6 h ago", since=100)
@@ -153,7 +151,7 @@ def test_a_ventilated_patient_is_grouped_by_what_the_team_must_do(listed, name):
 def test_an_extubated_patient_has_their_support_and_warning_signs(listed, name):
     patient = listed[name]
     assert (patient.group, patient.support, texts(patient.warnings), texts(patient.changes)) == (
-        "extubated",
+        "comfort_care" if name == "terminal" else "extubated",
         *OFF[name],
     )
 
@@ -204,7 +202,7 @@ def test_the_command_and_python_give_one_table_with_todays_decisions(small, smal
     arguments = ["worklist", str(small.settings.data), "--workspace", str(small.workspace.root), "--at", str(at(NOW))]
     assert main([*arguments, "--unit", "MICU", "--out", str(tmp_path / "list.parquet")]) == 0
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "list.parquet"), table, check_dtype=False)
-    assert "    5  Passed a trial" in capsys.readouterr().out
+    assert {"    5  Passed a trial", "    1  Comfort care"} <= set(capsys.readouterr().out.splitlines())
     with pytest.raises(UserError, match=r"no unit of that name.*MICU"):
         small.worklist(at(NOW), unit="CCU")
 
@@ -212,9 +210,9 @@ def test_the_command_and_python_give_one_table_with_todays_decisions(small, smal
 def test_the_simulated_morning_fills_every_group_and_silent_mode_orders_it_by_bed(site, bedside):
     end = bedside.dataset.end
     table = worklist_table(bedside, end, site.decisions)
-    assert table["group"].nunique() == 6
+    assert table["group"].nunique() == 7
     assert table.query("group == 'extubated'")["warnings"].str.contains("Respiratory rate 3").any()
-    assert (table["group"] != "extubated").sum() == len(ventilated_at(bedside.dataset.records, [end]))
+    assert table["extubation_time"].isna().sum() == len(ventilated_at(bedside.dataset.records, [end]))
     assert table.query("group == 'passed'")["risk"].dropna().is_monotonic_decreasing
 
     silent = worklist_table(replace(bedside, silent=True), end, site.decisions)
