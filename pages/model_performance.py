@@ -8,10 +8,13 @@ from offvent.components.shell.page import open_page
 from offvent.core.results.disclosure.evaluation import why_no_figures
 
 views = ["Held-out patients", "Prospective"]
+is_prospective = st.session_state.get("study", st.query_params.get("study")) == views[1]
 page = open_page(
     "Model performance",
-    "How well each model predicts failure in patients that it never learnt from.",
-    live=st.session_state.get("study", st.query_params.get("study")) == views[1],
+    "How the predictions that were stored before each extubation compare with what happened."
+    if is_prospective
+    else "How well each model predicts failure in patients that it never learnt from.",
+    live=is_prospective,
 )
 controls = st.container(horizontal=True, vertical_alignment="bottom")
 view = controls.segmented_control("Show", views, default=views[0], required=True, key="study", bind="query-params")

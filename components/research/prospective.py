@@ -25,7 +25,9 @@ def show_prospective(page: Page, controls: DeltaGenerator) -> None:
     """Draw the stored predictions against what happened. The view's choices go in the container `controls`."""
     with controls:
         hours = in_url("age", chosen("age", _AGES, MAX_AGE_HOURS))
-        age = st.selectbox("Oldest prediction that counts", _AGES, format_func="{} h".format, width=220, **hours)
+        age = st.selectbox(
+            "Oldest prediction that counts", _AGES, format_func="{} h before extubation".format, width=220, **hours
+        )
         shifted = not page.bedside.dataset.simulated and st.toggle(
             "The dates are shifted",
             help="Count a prediction if its data came before the extubation, whenever it was stored.",

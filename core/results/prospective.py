@@ -11,7 +11,7 @@ from ..metrics import MIN_PER_CLASS, Estimate
 from ..metrics.sample_size import AUROC_WIDTH, RATIO_WIDTH, SLOPE_WIDTH
 from ..risk.drift import PATIENTS_PER_PERIOD, RATIO_LIMIT, SLOPE_LIMIT, Period, is_off, periods_of
 from ..risk.prospective import STATUSES, Accuracy, PairedAccuracy, Prospective
-from ..times import local_times
+from ..times import format_hours, local_times
 from .disclosure.small_counts import SMALL, hidden_groups, round_count
 from .evaluation.cells import count_cells, format_estimate
 from .figures.drift import periods_figure, risk_groups_figure
@@ -23,8 +23,9 @@ NOTHING_STORED = "No prediction has been stored yet. Each build and each refresh
 _TOO_FEW = f"Not enough data: it needs {MIN_PER_CLASS} failures and {MIN_PER_CLASS} successes."
 _NO_RISKS = "The model has only ranked patients, so there is no calibration to judge."
 _MEASURES = (
-    "Brackets hold 95% intervals. The AUROC says how well patients are ranked, from 0.5 (chance) to 1. Observed over "
-    "expected failures is ideally 1, and so is the calibration slope. A lower Brier score is better."
+    "Each range is a 95% interval. The AUROC says how well patients are ranked, from 0.5 (chance) to 1. Observed over "
+    "expected is above 1 if more patients failed than predicted. The slope is below 1 if the risks are too extreme, "
+    "and above 1 if they are too alike. The Brier score is the risks' mean squared error, so lower is better."
 )
 _TARGETS = {
     "auroc": ("the ranking", "AUROC", AUROC_WIDTH),
@@ -93,7 +94,7 @@ def _overall(found: Prospective, shareable: bool) -> Section:
     if others := len(found.counted) - len(found.judged):
         remarks.append(f"Another {_said(others, shareable)} had only an earlier model's score: see each version.")
     outcomes = {
-        f"{criteria.failure_text} within {criteria.window_hours:g} h"
+        f"{criteria.failure_text} within {format_hours(criteria.window_hours).replace('.0', '')}"
         for criteria in (found.models[int(model)].criteria for model in found.judged["model"].unique())
     }
     if outcomes:
@@ -155,8 +156,9 @@ def _sample_size(found: Prospective, shareable: bool) -> Section:
         rows.append(row | {"Needed": f"{needed:,}", "More": f"{more:,}", "At the pace so far": _wait(found, more)})
     source = "the model had in training" if any(model.expected for model in found.models.values()) else "are assumed"
     note = (
-        "The rule is that of Riley et al. (Stat Med 2021;40:4230): enough patients for each 95% interval to be this "
-        f"narrow, at the failure rate of {rate:.0%} and the AUROC of {auroc:.2f} that {source}."
+        "A measure gets its verdict once there are enough extubations for its 95% interval to be this narrow (Riley et "
+        f"al., Stat Med 2021;40:4230). The numbers rest on the failure rate of {rate:.0%} and the AUROC of {auroc:.2f} "
+        f"that {source}."
     )
     finding = f"A full verdict needs {max(found.targets.values()):,} counted extubations."
     return Section(Table("How many more are needed", note, rows), finding)
@@ -230,7 +232,7 @@ def _over_time(found: Prospective, timezone: str, shareable: bool) -> Part:
         for period, rate in zip(periods, rates, strict=True)
         if (drawn := _drawn(rate, shareable))
     ]
-    reading = "The line should cross the bars, which are 95% intervals."
+    reading = "Each dot is the share who failed, with its 95% interval. The predicted line should cross every bar."
     charts = [CaptionedFigure(title, reading, periods_figure(shown))] if shown else []
     return Part(name, Section(Table(title, "Each period holds about the same number of extubations.", table)), charts)
 
@@ -263,7 +265,7 @@ def _by_version(found: Prospective, shareable: bool) -> Section:
     if found.counted.empty:
         return no_section(title, "No extubation has been counted yet.")
     groups = {str(name): rows for name, rows in found.counted.groupby("model_title", sort=False)}
-    note = "Each version is judged on the patients for whom it predicted at the time, so they differ between rows."
+    note = "Each version is judged on the patients for whom it predicted at the time, so no two rows share a patient."
     return Section(Table(title, note, _grouped("Model", groups, shareable)))
 
 
@@ -294,9 +296,10 @@ def _clinicians(found: Prospective, shareable: bool) -> Section:
         better = (
             "the model ranked" if gain.low > 0 else "clinicians ranked" if gain.high < 0 else "neither clearly ranked"
         )
-        finding += f" Where they could not see the risk, {better} patients better."
+        finding += f" Where clinicians could not see the model's risk, {better} patients better."
     note = (
-        "Both are judged on the same patients, each by their last estimate before the extubation. Differences have "
-        "paired 95% intervals. A clinician who could see the model's risk may have been swayed by it."
+        "Both are judged on the same patients, each by their last estimate before the extubation. A difference "
+        "favours the model if it is above 0 for the AUROC, or below 0 for the Brier score, and has a paired 95% "
+        "interval. A clinician who could see the model's risk may have been swayed by it."
     )
     return Section(Table(title, note, rows), finding)

@@ -23,7 +23,7 @@ def periods_figure(periods: Sequence[Period]) -> go.Figure:
     return figure(
         [predicted, _observed(middles, observed)],
         260,
-        yaxis={"title": "Patients", "tickformat": ".0%", "rangemode": "tozero"},
+        yaxis={"title": "Patients who failed", "tickformat": ".0%", "rangemode": "tozero"},
     )
 
 
