@@ -25,7 +25,7 @@ slug = slug if slug in choices else next(iter(choices), NEW)
 project = projects.get(slug)
 draw("header", title="Annotate", lead="", simulated=project and project.origin.simulated, site=site.name)
 if not choices:
-    notice("An admin makes one here, or with the command offvent labels create.", title="There is no project yet.")
+    notice("Ask an admin to make one on this page.", title="There is no project yet.")
     st.stop()
 
 controls = st.container(horizontal=True, vertical_alignment="center")

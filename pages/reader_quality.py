@@ -10,6 +10,7 @@ from offvent.components.research.saving import offer_saving
 from offvent.components.shell.access import current_user
 from offvent.components.shell.html import draw, draw_choices, notice
 from offvent.components.shell.page import explaining, open_frame
+from offvent.core.annotation.guide import guide
 from offvent.core.annotation.library import EXAMPLE, Library
 from offvent.core.notes.schema import FINDINGS
 from offvent.core.notes.scoring import classes, paper_scores, times_documented
@@ -67,7 +68,12 @@ if errors:
         shown = st.selectbox("Reader", range(len(readers)), format_func=lambda index: readers[index].title, width=320)
     choice = (
         draw_choices(
-            "reader_matrices", key="matrices", index=shown, classes=partial(classes, findings=findings), **shared
+            "reader_matrices",
+            key="matrices",
+            index=shown,
+            classes=partial(classes, findings=findings),
+            guide=guide(findings),
+            **shared,
         )
         or choice
     )

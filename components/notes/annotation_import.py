@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import streamlit as st
@@ -11,6 +12,7 @@ from offvent.components.shell.access import changing
 from offvent.components.shell.html import draw, notice
 from offvent.components.shell.page import explaining
 from offvent.components.shell.uploads import UPLOAD_MEGABYTES, WORKBOOK_LIMIT
+from offvent.core.annotation.guide import format_label
 from offvent.core.annotation.imports import LabelFile, import_into, new_saves, read_label_file
 from offvent.core.annotation.overruling import Overruled, overruled_by
 from offvent.core.annotation.projects import Project
@@ -74,6 +76,7 @@ def _confirm(project: Project, pending: str) -> None:
         overruled=overruled,
         findings=project.findings,
         remarks=contents.remarks,
+        say=partial(format_label, findings=project.findings),
     )
     with st.container(horizontal=True):
         # A click approves what was on the screen, so it is lost if someone has changed those labels since.
@@ -90,7 +93,11 @@ def _import(project: Project, contents: LabelFile, approved: list[Overruled]) ->
     with changing("imported labels", detail=project.slug) as change:
         added = import_into(project, contents, approved)
         change.happened = added > 0
-    said = f"Added {added:,} saves." if added else "The file has no label that the project lacks."
+    said = (
+        f"Added {added:,} set{'s' * (added > 1)} of labels."
+        if added
+        else "The file has no label that the project lacks."
+    )
     st.session_state[_OUTCOME] = " ".join([said, *contents.remarks])
 
 

@@ -16,6 +16,12 @@ from offvent.core.notes.highlights import pieces
 from offvent.core.notes.schema import FINDINGS, Split
 from offvent.core.site import Site
 
+_NO_CANDIDATE = (
+    "No note can be an example yet. It must be a development note with a final label, whose supporting words were "
+    "selected by an annotator or found by a note reader that agrees."
+)
+_ONLY_UNSEEN = "Some notes could be examples, but each is hidden until you have labelled it yourself."
+
 
 def draw_agreement(project: Project, split: Split | None) -> None:
     by_id = project.annotation_states()
@@ -30,7 +36,10 @@ def draw_agreement(project: Project, split: Split | None) -> None:
     draw("tiles", tiles={name: f"{count:,} of {len(annotations):,} notes" for name, count in counts.items()})
     saves = [save for annotation in annotations for save in annotation.saves if save.status != "cleared"]
     if prefilled := len({save.note for save in saves if save.prefill}):
-        notice(f"A reader filled in {prefilled:,} of these notes, which raises agreement. Test notes are blind.")
+        notice(
+            f"A note reader suggested labels for {prefilled:,} of these notes, which raises agreement. "
+            "It never does so for test notes."
+        )
     draw("annotation_agreement", findings=agreement(annotations, project.findings), schema=project.findings)
     if saves:
         draw("annotation_people", saves=saves)
@@ -46,7 +55,7 @@ def draw_examples(site: Site, project: Project, person: str) -> None:
         "A note that has been picked is left out of every score from then on."
     )
     if not offered:
-        notice("No development note has a final label yet, with evidence or a reader that agrees with it.")
+        notice(_ONLY_UNSEEN if found else _NO_CANDIDATE)
         return
     record("read notes", detail=f"project {project.slug}, examples")
     latest = picks.latest()

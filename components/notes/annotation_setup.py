@@ -33,7 +33,11 @@ def draw_new_project(site: Site, person: str) -> Project | None:
         return None
     with st.form(f"new-project-{from_export}", border=False, width=760):
         name = st.text_input("Project name", placeholder="Round 1", max_chars=50)
-        upload = None if from_export else file_input("Notes, with id and text, or an export")
+        upload = (
+            None
+            if from_export
+            else file_input("A table of notes with id and text columns, or a project's exported labels")
+        )
         with st.container(horizontal=True, vertical_alignment="bottom"):
             default = 200 if from_export else None
             development, test = (
@@ -41,13 +45,14 @@ def draw_new_project(site: Site, person: str) -> Project | None:
                 for split in ("Development", "Test")
             )
             needed = st.number_input(_NEEDED, 1, MAX_ANNOTATORS_PER_NOTE, 2 if from_export else None, placeholder="2")
-            seed = st.number_input("Seed", 0, 2**32, 0)
+            seed = st.number_input("Random seed", 0, 2**32, 0, help="The same seed draws the same notes again.")
         st.caption(
-            "Development notes come from training patients, and are for improving a reader. Test notes come from test "
-            "patients, are labelled blind, and only ever score it. The sample never changes afterwards."
+            "A note reader is the program that finds findings in notes. Development notes are for improving it, and "
+            "come from the risk model's training patients. Test notes only score it, come from the test patients, and "
+            "are labelled without sight of its answers. The sample never changes afterwards."
         )
         enrich = st.checkbox("Draw more notes with rare findings (scores are weighted to allow for it)")
-        prefill = st.checkbox("Let the rules fill in development notes, for annotators to check")
+        prefill = st.checkbox("Let the built-in reader suggest labels for development notes, for annotators to check")
         if not st.form_submit_button("Create the project", type="primary"):
             return None
     with explaining(), st.spinner("Drawing the notes…"):
@@ -78,7 +83,10 @@ def _offer_build(site: Site) -> None:
     if status and status.active:
         show_progress(site.job())
         return
-    notice((status and status.error) or "Notes can be drawn once it is.", title="The site's export is not built yet.")
+    notice(
+        (status and status.error) or "Build it first, so that notes can be drawn from it.",
+        title="The site's export is not built yet.",
+    )
     st.button(
         "Build it now", type="primary", on_click=starting(site.job(), site.start_build), args=(current_user().id,)
     )
@@ -101,7 +109,7 @@ def offer_adjudication(project: Project, person: str) -> None:
 
 def draw_management(site: Site, project: Project, person: str) -> None:
     origin = project.origin
-    drawn = f"seed {origin.seed}{', enriched for rare findings' if origin.enriched else ''}"
+    drawn = f"random seed {origin.seed}{', enriched for rare findings' if origin.enriched else ''}"
     facts = {
         "Notes": f"{len(project.split('development')):,} development, {len(project.split('test')):,} test",
         "From": f"{origin.source}, {drawn}",
@@ -127,7 +135,7 @@ def _draw_settings(site: Site, project: Project, person: str) -> None:
     with st.form(f"settings-{project.token}-{settings}", border=False):
         needed = st.number_input(_NEEDED, 1, MAX_ANNOTATORS_PER_NOTE, settings.annotators_per_note)
         prefill = st.selectbox(
-            "Reader that fills in development notes",
+            "Note reader that suggests labels for development notes",
             range(len(readers)),
             readers.index(settings.prefill) if settings.prefill in readers else 0,
             lambda index: readers[index] or "None",
@@ -177,7 +185,7 @@ def _offer_archiving(project: Project, person: str) -> None:
 
 def _draw_files(site: Site, project: Project, person: str) -> None:
     st.markdown("**Export**")
-    st.caption("Each file holds the notes' text, the final labels and everyone's history.")
+    st.caption("Each file of labels holds the notes' text, the final labels and everyone's history.")
     with st.container(horizontal=True):
         for suffix, title in FORMATS.items():
             download(title, partial(export_text, project, suffix), f"{project.slug}{suffix}", needs="notes")

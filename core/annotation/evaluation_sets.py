@@ -118,7 +118,7 @@ def project_evaluation_set(
         if disputed := states.count("disputed") + states.count("flagged"):
             remarks.append(f"Awaiting adjudication: {disputed:,}. They may be the hard ones, so scores may fall.")
         if done and split == "development":
-            remarks.append("Disputed and rare findings are labelled first, so a part is not typical of the whole.")
+            remarks.append("Notes with disputed or rare findings are labelled first, so these may not be typical.")
     prefills = [
         {save.prefill.reader for save in annotations[note.id].labelled() if save.prefill}
         for note, final in zip(notes, finals, strict=True)

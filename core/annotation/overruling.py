@@ -13,18 +13,18 @@ from .saves import AnnotationState, Save
 class Overruled:
     """A note's final label, and what would become of it.
 
-    `changes` has each finding's value before and after, in words. It is empty if the note would be left with no final
-    label at all, and `state` then says why.
+    `changes` has each finding's value before and after. It is empty if the note would be left with no final label
+    at all, and `state` then says why.
     """
 
     note: str = field(repr=False)
     decided_by: str
-    changes: dict[str, tuple[str, str]]
+    changes: dict[str, tuple[str | None, str | None]]
     state: str
 
     @property
     def summary(self) -> str:
-        changes = (f"{name} from {before} to {after}" for name, (before, after) in self.changes.items())
+        changes = (f"{name} from {_in_words(old)} to {_in_words(new)}" for name, (old, new) in self.changes.items())
         return "; ".join(changes) or f"no longer final, but {self.state}"
 
 
@@ -47,10 +47,10 @@ def overruled_by(project: Project, saves: Sequence[Save]) -> list[Overruled]:
     return found
 
 
-def _changes(old: Save, new: Save, findings: Findings) -> dict[str, tuple[str, str]]:
+def _changes(old: Save, new: Save, findings: Findings) -> dict[str, tuple[str | None, str | None]]:
     before, after = old.answers(findings), new.answers(findings)
     return {
-        name: (_in_words(before.get(name)), _in_words(after.get(name)))
+        name: (before.get(name), after.get(name))
         for name in findings
         if before.get(name) not in (after.get(name), NOT_YET_LABELLED)
     }

@@ -193,10 +193,12 @@ def test_an_import_shows_what_it_overrules_and_is_undone_and_our_tasks_are_score
     page.locator("input[type=file]").set_input_files(tmp_path / "sheet.csv")
     expect(page.get_by_text("sheet.csv")).to_be_visible()
     page.get_by_role("button", name="Import the labels").click()
-    expect(page.locator(".an-overruled td")).to_have_text(["d1", "A and B", "Cuff leak", "not documented", "no"])
+    expect(page.locator(".an-overruled td")).to_have_text(
+        ["d1", "A and B", "Cuff leak", "Not documented", "No cuff leak"]
+    )
     assert project.history() == history
     page.get_by_role("button", name="Overrule and import").click()
-    expect(page.get_by_text("Added 1 saves.")).to_be_visible()
+    expect(page.get_by_text("Added 1 set of labels.")).to_be_visible()
     assert [annotation.final.labels for annotation in project.annotation_states().values()] == [
         WEAK,
         {"cuff_leak": "no"},

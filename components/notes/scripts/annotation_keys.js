@@ -1,6 +1,6 @@
 // Turns keys, clicks and selections into edits of a session. Sessions outlive the page, with what they have not sent.
 const POLL_MS = 10000;
-const RESTING_HINT = "Press the keys of what the note documents, then Enter. The rest is saved as not documented.";
+const RESTING_HINT = "Press the key of each finding in the note, then Enter. The others are saved as not documented.";
 const sessions = new Map();
 
 class Editor {

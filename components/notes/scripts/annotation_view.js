@@ -42,7 +42,7 @@ class View {
     this.write("count", `${count("labelled").toLocaleString("en")} of ${queued.length.toLocaleString("en")} done${skipped}${partial}`);
     Object.assign(this.part("bar"), { max: queued.length || 1, value: count("labelled") });
     const report = Outbox.report();
-    const editing = session.changed && { state: "editing", words: "This note is saved when you press Enter or leave it" };
+    const editing = session.changed && { state: "editing", words: "This note is saved when you press Enter, or kept as it is if you move on" };
     const settled = editing || report || { state: "saved", words: "✓ All saved" };
     const { state, words } = report && report.state !== "foreign" ? report : settled;
     this.write("saving", words);
@@ -86,7 +86,7 @@ class View {
       lines = ["No disagreement or flag is waiting.", left ? `Enter reviews the other ${counted(left, "note")}.` : lines[1]];
     } else if (session.order.some((note) => session.status(note) === "partial")) {
       lines = [`${counted(left, "note")} still open, since the project has a new finding.`, "Enter opens the first."];
-    } else if (left) lines = [`Done, but for ${counted(left, "skipped note")}.`, "Enter opens the first."];
+    } else if (left) lines = [`Only ${counted(left, "skipped note")} left.`, "Enter opens the first."];
     this.write("rest-title", lines[0]);
     this.write("rest-text", lines[1]);
   }
@@ -124,8 +124,8 @@ class View {
       const open = draft.open.includes(name);
       for (const button of row.querySelectorAll("[data-value]")) button.ariaPressed = button.dataset.value === value;
       const quotes = (draft.spans[name] ?? []).map((span) => `“${characters.slice(...span).join("")}”`).join(" ");
-      const absent = lacking.includes(name) ? "not yet labelled" : isLabelled ? "not documented" : "";
-      const present = value === CANNOT_TELL ? "cannot tell" : quotes || (draft.implied.includes(name) ? "implied" : "");
+      const absent = lacking.includes(name) ? "(not yet labelled)" : isLabelled ? "(not documented)" : "";
+      const present = value === CANNOT_TELL ? "(cannot tell)" : quotes || (draft.implied.includes(name) ? "(set by another label)" : "");
       const state = row.querySelector(".an-state");
       state.textContent = open ? "to decide" : value ? present : absent;
       state.title = quotes;
