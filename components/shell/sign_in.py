@@ -35,7 +35,9 @@ def admit(title: str) -> None:
         record("was refused", detail=title)
         draw("header", title=title, lead="", simulated=None)
         notice(
-            "Choose a page from the menu, or ask an admin for another role.", "warning", "Your role cannot open this."
+            "Choose a page from the menu, or ask an admin for another role.",
+            "warning",
+            "Your role cannot open this page.",
         )
         st.stop()
 

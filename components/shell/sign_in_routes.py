@@ -116,7 +116,7 @@ def _explain(error: Exception) -> str:
         if error.error in ("invalid_client", "unauthorized_client"):
             fix = "An admin must check client_id and client_secret in the access file: a secret can expire."
             return f"The sign-in service does not accept offvent's credentials. {fix} It said “{said}”."
-        return f"The sign-in service refused. It said “{said}”."
+        return f"The sign-in service refused. It said “{said}”. Try again, or ask an admin to check your account."
     if isinstance(error, JoseError):
         return f"The sign-in service's token is not valid ({error}). An admin must check issuer and the server's clock."
     if isinstance(error, httpx2.HTTPStatusError):

@@ -62,11 +62,17 @@ class AccessGate:
         try:
             policy = self.policy()
         except UserError:
-            return Admission(refusal="The access file cannot be read. The command “offvent access” says why.")
+            return Admission(refusal="The access file cannot be read. An admin can run “offvent access” to see why.")
         if (policy and policy.sign_in) != self.sign_in:
             return Admission(refusal="The sign-in settings have changed. An admin must restart offvent.")
         if policy is None:
-            return Admission(LOCAL_USER) if local else Admission(refusal="Sign-in has not been set up.")
+            return (
+                Admission(LOCAL_USER)
+                if local
+                else Admission(
+                    refusal="Sign-in has not been set up, so offvent opens only on the computer that runs it."
+                )
+            )
         if claims.get("is_logged_in") is not True or _sign_in_of(claims) in self._signed_out:
             return Admission(refusal=claims.get(FAILURE, ""), can_sign_in=True)
         began = claims.get("iat")
@@ -93,7 +99,10 @@ def _read(path: Path) -> Policy | None:
 
 def _why_unidentified(sign_in: SignIn, claims: Claims) -> str:
     if sign_in.identify_by != "email":
-        return f"The sign-in service sent no “{sign_in.identify_by}” claim for you. An admin must check identify_by."
+        return (
+            f"The sign-in service sent no “{sign_in.identify_by}” claim for you. "
+            "Ask an admin to check the setting identify_by in the access file."
+        )
     if not claims.get("email"):
         cause = "it sent no “email” claim"
     elif "email_verified" in claims or "xms_edov" in claims:
@@ -101,17 +110,18 @@ def _why_unidentified(sign_in: SignIn, claims: Claims) -> str:
     else:
         cause = "it sent no “email_verified” claim"
     fix = "identify people by “oid”" if is_entra(claims) else "have it verified there, or identify people by “sub”"
+    fix += ", the id of their account"
     return f"The sign-in service gave no verified e-mail address for you: {cause}. An admin can {fix}."
 
 
 def _why_no_role(policy: Policy, claims: Claims) -> str:
     claim = policy.sign_in.groups_claim
     if not policy.listed_groups():
-        return "You are not on the list. An admin can add you."
+        return "You are not on the list of users. Ask an admin to add you."
     if is_guest(claims):
         return "A guest account gets no role from its groups. An admin can add you to the list."
     if groups_in(claims, claim) is not None:
-        return "Neither you nor any of your groups is on the list. Sign out and in again once an admin has added one."
+        return "Neither you nor any of your groups is on the list. Ask an admin, then sign out and in again."
     if claim == "groups" and has_too_many_groups(claims):
         return "You are in too many groups for the sign-in service to send them. An admin can use app roles instead."
     return f"You are not on the list, and the sign-in service sent no “{claim}” claim for you. Tell an admin."
