@@ -22,10 +22,10 @@ from .tables import Count, Counted, Interval, Number, Row, Section, Share, Table
 NOTHING_STORED = "No prediction has been stored yet. Each build and each refresh of a feed stores them."
 _TOO_FEW = f"Not enough data: it needs {MIN_PER_CLASS} failures and {MIN_PER_CLASS} successes."
 _NO_RISKS = "The model has only ranked patients, so there is no calibration to judge."
-_MEASURES = (
-    "Each range is a 95% interval. The AUROC says how well patients are ranked, from 0.5 (chance) to 1. Observed over "
-    "expected is above 1 if more patients failed than predicted. The slope is below 1 if the risks are too extreme, "
-    "and above 1 if they are too alike. The Brier score is the risks' mean squared error, so lower is better."
+_RANKING = "Each range is a 95% interval. The AUROC says how well patients are ranked, from 0.5 (chance) to 1."
+_CALIBRATION = (
+    "Observed over expected is above 1 if more patients failed than predicted. The slope is below 1 if the risks are "
+    "too extreme, and above 1 if they are too alike. The Brier score is the risks' mean squared error: lower is better."
 )
 _TARGETS = {
     "auroc": ("the ranking", "AUROC", AUROC_WIDTH),
@@ -103,7 +103,8 @@ def _overall(found: Prospective, shareable: bool) -> Section:
         remarks.append(
             "The dates are shifted or simulated, so a prediction counts if its data end before the extubation."
         )
-    table = Table("Stored predictions against outcomes", _MEASURES, [_cells(known, found.column)])
+    note = _RANKING if found.column == "score" else f"{_RANKING} {_CALIBRATION}"
+    table = Table("Stored predictions against outcomes", note, [_cells(known, found.column)])
     return Section(table, finding, remarks)
 
 
