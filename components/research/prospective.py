@@ -28,14 +28,14 @@ def show_prospective(page: Page, controls: DeltaGenerator) -> None:
         age = st.selectbox(
             "Oldest prediction that counts", _AGES, format_func="{} h before extubation".format, width=220, **hours
         )
-        shifted = not page.bedside.dataset.simulated and st.toggle(
-            "The dates are shifted",
-            help="Count a prediction if its data came before the extubation, whenever it was stored.",
-            **in_url("shifted", chosen("shifted", (False, True), False)),
-        )
+        shifted = not page.bedside.dataset.simulated and chosen("shifted", (False, True), False)
     with explaining(stop=True):
         revisions = page.site.silent_mode.store.revision(), page.site.decisions.revision()
         found, parts = _results(f"{page.build}{page.bedside.criteria}{revisions}", age, shifted, page)
+    # Simulated and future dates are taken as shifted without asking.
+    if shifted or found.by_clock:
+        meaning = "Count a prediction if its data came before the extubation, whenever it was stored."
+        controls.toggle("The dates are shifted", help=meaning, **in_url("shifted", shifted))
     if found.since:
         _draw_tiles(found)
     if (found.extubations["status"] == "late").any():

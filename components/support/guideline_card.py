@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-import pandas as pd
 import streamlit as st
 
 from offvent.components.shell.access import changing, for_admins
 from offvent.components.shell.html import draw, draw_choices
 from offvent.components.shell.page import Page, show_progress
+from offvent.components.support.cases import cases_at
 from offvent.components.support.guideline_entry import draw_questions
 from offvent.components.support.guideline_review import draw_review
 from offvent.core.guidelines.catalogue import MODES, QUANTITIES, RECOMMENDATIONS, UNREVIEWED
@@ -18,7 +18,6 @@ from offvent.core.guidelines.consultations import Consultation, chart_of
 from offvent.core.guidelines.documents import with_documents
 from offvent.core.guidelines.measured import ON_VENTILATOR
 from offvent.core.guidelines.patient import Patient
-from offvent.core.guidelines.recorded import Recorded, recorded_cases
 from offvent.core.guidelines.verdicts import ModelAdvice, alerts, headline
 from offvent.core.results.templates import render
 from offvent.core.site.audits import audit_store, opinion_job, start_opinion
@@ -39,7 +38,7 @@ def audit_of(page: Page, stay: int, time: datetime, model: ModelAdvice) -> Audit
 
     A patient who is still ventilated is audited as if extubated at `time`. The language model is not called.
     """
-    store, recorded = audit_store(page.site), _recorded(page.assessment_key, int(stay), time, page)
+    store, [recorded] = audit_store(page.site), cases_at(page, [(stay, time)])
     patient = Patient.of(recorded, store.answers.of(recorded.hospitalization_id))
     if store.consultations is None:
         return Audit(patient, model, None)
@@ -113,12 +112,6 @@ def _verdicts(audit: Audit, *, asking: bool = False, printed: bool = False) -> d
 def _job(page: Page, audit: Audit) -> Job:
     recorded = audit.patient.recorded
     return opinion_job(page.site, page.bedside.dataset, recorded.stay, recorded.time)
-
-
-@st.cache_resource(max_entries=64, show_spinner=False)
-def _recorded(key: str, stay: int, time: datetime, _page: Page) -> Recorded:
-    moment = pd.DataFrame({"stay": [stay], "time": [time]})
-    return next(recorded_cases(_page.bedside.dataset, moment, _page.bedside.entries))
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)

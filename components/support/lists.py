@@ -13,11 +13,11 @@ from offvent.components.shell.access import record
 from offvent.components.shell.html import notice
 from offvent.components.shell.page import Page
 from offvent.components.shell.patient_list import draw_patient_list
+from offvent.components.support.cases import cases_at
 from offvent.components.support.links import open_support, support_link
 from offvent.core.access.log import LISTED
 from offvent.core.guidelines.catalogue import MODES
 from offvent.core.guidelines.patient import Patient
-from offvent.core.guidelines.recorded import Recorded, recorded_cases
 from offvent.core.guidelines.verdicts import GuidelineAlert, alerts
 from offvent.core.results.support import wording
 from offvent.core.risk.ward import matches
@@ -108,7 +108,7 @@ def _risk(row: dict[str, Any], choices: SupportCriteria) -> float:
 
 def _lines(page: Page, choices: SupportCriteria, rows: pd.DataFrame, past: bool) -> list[_SupportRow]:
     answers, lines = audit_store(page.site).answers.all(), []
-    cases = _cases(page.assessment_key, tuple(zip(rows["stay"], rows["time"], strict=True)), page)
+    cases = cases_at(page, zip(rows["stay"], rows["time"], strict=True))
     for row, case in zip(rows.to_dict("records"), cases, strict=True):
         patient, choice = Patient.of(case, answers.get(case.hospitalization_id, ())), model_choice(row)
         found = alerts(choice if choice in MODES else None, patient.ruling, None, patient.suspected)
@@ -133,12 +133,6 @@ def _patients(
     else:
         rows = undecided(_page.bedside, _choices, _model, time, stays)
     return rows.join(_roster(_page.build, _page), on="stay")
-
-
-@st.cache_resource(max_entries=16, show_spinner=False)
-def _cases(key: str, moments: tuple[tuple[int, pd.Timestamp], ...], _page: Page) -> list[Recorded]:
-    asked = pd.DataFrame(moments, columns=["stay", "time"])
-    return list(recorded_cases(_page.bedside.dataset, asked, _page.bedside.entries))
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
