@@ -29,6 +29,7 @@ from .propensity import Propensity, fit_propensity
 
 if TYPE_CHECKING:
     from .estimator import RepFlowCFR
+    from .evidence.study import Study
 
 FORMAT = 3
 """Goes up when an earlier model could no longer be loaded, or would be fed other covariates."""
@@ -237,6 +238,8 @@ def train(
         settings: Arguments for the estimator, in place of its defaults.
         by: Who asked for it, if not the account that runs offvent.
     """
+    from joblib import delayed  # type: ignore[import-untyped, unused-ignore]
+
     if problem := cohort.too_few:
         raise UserError(problem)
     study, choices = cohort.study, cohort.choices
@@ -246,15 +249,12 @@ def train(
     remove_drafts(registry.folder)
     with suppress(_SameModelError), atomically(registry.path(version)) as draft:
         draft.mkdir(mode=0o700)
-        step = "Testing the model on patients it has not seen"
+        step = "Fitting the model, and testing it on patients it has not seen"
         on_step(step, 0, 0)
+        final = delayed(_fit_final)(study, settings, choices.tune, draft / _name(FINAL))
         frame, evidence = held_out.assess(
-            study, tune=choices.tune, settings=settings, keep=draft, on_step=on_step, step=step
+            study, tune=choices.tune, settings=settings, keep=draft, on_step=on_step, step=step, alongside=[final]
         )
-        on_step("Fitting the model for new patients", 0, 0)
-        study.fit(study.estimator(**settings), choices.tune).save(draft / _name(FINAL))
-        propensity = fit_propensity(study.covariates, study.treated, study.groups, study.ages)
-        write_text(draft / _name(FINAL) / "propensity.json", propensity.model_dump_json())
         frame.join(cohort.rows[["hospitalization_id", "patient_id"]]).to_parquet(draft / "out_of_fold.parquet")
         write_text(draft / "evidence.json", evidence.model_dump_json())
         card = _card(dataset, cohort, evidence)
@@ -265,6 +265,12 @@ def train(
             raise _SameModelError
     registry.use(version, by)
     return SupportModel(registry.path(version), card)
+
+
+def _fit_final(study: "Study", settings: Mapping[str, Any], tune: bool, folder: Path) -> None:
+    study.fit(study.estimator(**settings), tune).save(folder)
+    propensity = fit_propensity(study.covariates, study.treated, study.groups, study.ages)
+    write_text(folder / "propensity.json", propensity.model_dump_json())
 
 
 class _SameModelError(Exception):

@@ -1,6 +1,6 @@
 """Predictions for every row from models that never saw its patient."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,6 +53,7 @@ def assess(
     keep: Path | None = None,
     on_step: OnStep = quietly,
     step: str = "Cross-fitting",
+    alongside: Sequence[Any] = (),
 ) -> tuple[pd.DataFrame, Evidence]:
     """Out-of-fold predictions and their summary, with a hospital held out if the study has one to spare.
 
@@ -61,15 +62,14 @@ def assess(
     `mu0` and `mu1` come from separate models, which judge it. `effect_<method>` and `fitted_<method>` are those of its
     earlier stages, the other methods and the baselines, unless `baselines` is off. `risk_<name>` is the risk of each
     other outcome. Fold k's estimator and its `propensity.json` are saved in `keep / "fold-k"`. `on_step` is told how
-    many fits are done, under the name `step`.
+    many fits are done, under the name `step`. `alongside` are joblib's delayed tasks, which share the folds' processes.
     """
     if problem := shortfall(study):
         raise UserError(problem)
     recipe = _Recipe(study.estimator(**{"seed": seed, **(settings or {})}), seed, tune, baselines)
     away = _spare_hospital(study)
-    frame, by_model, others = _cross_fit(
-        study, recipe, keep, on_step, step, [delayed(_judge_hospital)(study, away, recipe)] * bool(away)
-    )
+    tasks = [delayed(_judge_hospital)(study, away, recipe)] * bool(away) + [*alongside]
+    frame, by_model, others = _cross_fit(study, recipe, keep, on_step, step, tasks)
     known = {"method": recipe.model.method, "hospital": others[0] if away else None}
     return frame, summarise(study, frame, by_model).model_copy(update=known)
 
