@@ -20,7 +20,7 @@ def draw_since_extubation(page: Page, patient: ExtubatedPatient | None) -> None:
         notice("This patient was not ventilated at the chosen time, so the page shows the moment before extubation.")
         return
     draw("patient_extubated", patient=patient, timezone=page.timezone)
-    st.subheader("Before the first extubation" if patient.row["episode"] > 1 else "Before extubation")
+    st.subheader(f"Before {'first ' * (patient.row['episode'] > 1)}coming off the ventilator")
     st.caption("The rest of this page shows the last moment on the ventilator. It says nothing of the patient now.")
 
 

@@ -24,8 +24,8 @@ from offvent.components.shell.sign_in_routes import SignInRoutes
 from offvent.components.shell.warm_up import warm_up
 from offvent.core.access.guard import AccessMiddleware
 from offvent.core.access.policy import SignIn
-from offvent.core.access.redaction import redact_errors
 from offvent.core.errors import UserError
+from offvent.core.redaction import redact_errors
 
 # New at each start, which signs everyone out: no file then holds what a sign-in could be forged with.
 _COOKIE_SECRET = secrets.token_hex(32)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import click
 
-from ..access.redaction import redact_errors
 from ..errors import UserError
+from ..redaction import redact_errors
 from ..storage.processes import is_command
 from .outputs import guard_outputs
 

@@ -166,7 +166,11 @@ def _on_ventilator(
         group = "passed" if result else "no_result" if today else "ready"
     changes = changes_on_ventilator(patient, has_had_trial=bool(today))
     changes = [change for change in changes if Concern(change.text.lower()) not in barriers]
-    return WorklistPatient(group, row, format_settings(row), changes, patient.now.warnings, barriers, trials, patient)
+    warnings = patient.now.warnings
+    if group == "comfort_care":
+        # The warnings are about a failed extubation, which is not what this patient's care aims to prevent.
+        warnings, changes = [], [PatientChange(change.text) for change in changes]
+    return WorklistPatient(group, row, format_settings(row), changes, warnings, barriers, trials, patient)
 
 
 def _reasons_not_to_start(row: Row) -> list[Concern]:

@@ -1,7 +1,6 @@
 """Fitting every risk model to a site's training patients, and judging it on the test patients."""
 
 import os
-import signal
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +8,7 @@ import pandas as pd
 from ..cohort.criteria import Criteria
 from ..cohort.dataset import Dataset
 from ..cohort.selection import label
+from ..redaction import redact_errors
 from ..results.disclosure.evaluation import why_no_figures
 from ..results.evaluation.external import ExternalComparison, beside
 from ..risk.evaluation.store import Evaluation
@@ -57,8 +57,8 @@ def follow_sweep_requests(site: Site, build: str) -> None:
 
 def run_sweeps(build: Path, criteria: Criteria, parent: int) -> None:
     """Work out the sweeps of the build in this folder, as a child process that ends with the process `parent`."""
+    redact_errors()
     end_with_parent(parent)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command ends this process, with no second traceback.
     _give_way(10)  # The parent's own work can keep both cores busy, but not all the time.
     Sweeps(Dataset.open(build)).run(criteria, workers=1)
 

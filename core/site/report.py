@@ -28,6 +28,7 @@ from ..risk.evaluation.results import Results
 from ..risk.evaluation.store import Evaluation
 from ..risk.sweeps import Sweeps
 from ..storage.jobs import Job, OnStep, quietly
+from ..storage.processes import ignoring_interrupts
 from ..storage.workspace import digest
 from ..support.cohort import support_cohort
 from ..support.criteria import SupportCriteria
@@ -175,7 +176,8 @@ def _sweeping(evaluation: Evaluation, on_step: OnStep) -> Iterator[None]:
     arguments = (evaluation.dataset.folder, criteria, os.getpid())
     second = multiprocessing.get_context("spawn").Process(target=run_sweeps, args=arguments)
     if evaluation.lacking() and done < total and evaluation.cohort.can_learn_from(evaluation.cohort.train):
-        second.start()
+        with ignoring_interrupts():
+            second.start()
     try:
         yield
     finally:

@@ -1,4 +1,5 @@
 import re
+import time
 from urllib.parse import urlencode
 
 import pytest
@@ -9,7 +10,7 @@ from offvent.core.risk.ward import ward
 from offvent.core.risk.worklist import worklist
 from offvent.core.site import Site
 from offvent.core.storage.workspace import Workspace
-from tests.browser import choose, serving
+from tests.browser import choose, serving, wait_until_drawn
 from tests.exports import HandExport
 from tests.fake_llm import completion, fake_server, finds
 from tests.nightly import write_night
@@ -302,6 +303,40 @@ def test_a_note_that_the_configured_model_fails_on_is_shown_as_unread(page, tmp_
         page.get_by_role("button", name="Read 1 note").click()
         expect(main).not_to_contain_text("not read yet")
         assert sum("Quiet night" in request.data for request in model.requests) == 5
+
+
+def test_the_ward_keeps_checking_its_data_for_a_busy_user_and_warns_only_when_cut_off(page, dashboard):
+    checks, is_connected = [], [True]
+
+    def relay(browser):
+        def pass_on(message):
+            if is_connected:
+                browser.send(message)
+                checks.extend(re.findall(rb'"checked"', message))
+
+        browser.connect_to_server().on_message(pass_on)
+
+    page.route_web_socket("**/stream", relay)
+    page.clock.install()
+    page.goto(dashboard)
+    expect(page.locator("tr[data-choice]").first).to_be_visible()
+    wait_until_drawn(page)
+    page.evaluate("new MutationObserver(() => (window.warned = true)).observe(document.body, { attributes: true })")
+    for _ in range(3):
+        before = len(checks)
+        for _ in range(6):
+            page.keyboard.press("ArrowDown")
+            page.clock.fast_forward(4000)
+        deadline = time.monotonic() + 60
+        while len(checks) == before:
+            assert time.monotonic() < deadline
+            page.keyboard.press("ArrowDown")
+            page.wait_for_timeout(800)
+        wait_until_drawn(page)
+    assert not page.evaluate("window.warned")
+    is_connected.clear()
+    page.clock.fast_forward(60_000)
+    expect(page.get_by_text("stopped hearing from the server")).to_be_visible()
 
 
 def test_a_panel_does_not_scroll_while_it_opens_which_would_close_its_lists(page, dashboard, patient):

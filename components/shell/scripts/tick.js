@@ -25,14 +25,25 @@ for (const type of ["pointerup", "click", "popstate"]) addEventListener(type, no
 addEventListener("keydown", ({ key }) => /^(Enter|Tab|Arrow|Page|Home|End)/.test(key) && noteAction(), true);
 new MutationObserver(noteAnswer).observe(app, { attributeFilter: ["data-test-script-state"] });
 
-export default function ({ data, setTriggerValue }) {
+export default function ({ data, parentElement, setTriggerValue }) {
+  let due;
+  function tickAfter(ms) {
+    // Streamlit may call this script again without cleaning up.
+    clearTimeout(parentElement.timer);
+    parentElement.timer = setTimeout(tick, ms);
+  }
+  function begin() {
+    due = performance.now() + 1000 * data.seconds;
+    tickAfter(1000 * data.seconds);
+  }
   function tick() {
-    const isBusy = isRunning() || performance.now() < actedAt + wait;
-    timer = setTimeout(tick, isBusy ? 250 : 1000 * data.seconds);
-    if (isBusy) return;
+    // Someone who never stops clicking or scrolling must still get new data.
+    const isLate = performance.now() > due + LONGEST_WAIT_MS;
+    if (isRunning() || performance.now() < actedAt + (isLate ? SHORTEST_WAIT_MS : wait)) return tickAfter(250);
+    begin();
     isTicking = true;
     setTriggerValue("tick", Date.now());
   }
-  let timer = setTimeout(tick, 1000 * data.seconds);
-  return () => clearTimeout(timer);
+  begin();
+  return () => clearTimeout(parentElement.timer);
 }

@@ -68,7 +68,8 @@ tried(on("one trial", "passed", "passed 08:30"), h104_5="Pass").device(104, "IMV
 tried(on("second attempt", "failed", "on trial settings since 09:30; failed 06:00"), h102="Fail").device(
     105.5, "IMV", **TRIAL
 )
-tried(on("comfort", "comfort_care", "passed 08:00", "", "Now comfort care"), h104="Pass").code_status(100, "AND")
+comfort = tried(on("comfort", "comfort_care", "passed 08:00", "", "Now comfort care"), h104="Pass")
+comfort.code_status(100, "AND").assessment(105, "gcs_total", 6)
 tried(on("waiting", "passed", "passed 06:00"), h102="Pass").device(105, "IMV", **TRIAL)
 on("tracheostomy", "ready", settings=FULL | {"tracheostomy": 1})
 on("new", "ready", changes="Intubated 6 h ago", since=100)
@@ -134,6 +135,10 @@ def listed(small_bedside):
 
 def texts(items):
     return "; ".join(item.text for item in items)
+
+
+def test_comfort_care_brings_no_warning_about_a_failed_extubation(listed):
+    assert (texts(listed["comfort"].assessment.warnings), listed["comfort"].warnings) == ("GCS 6", [])
 
 
 def test_nobody_is_missing_and_nobody_else_is_listed(listed):

@@ -2,12 +2,12 @@ import os
 import subprocess
 import sys
 
-from offvent.core.access.redaction import FULL_ERRORS_VARIABLE
+from offvent.core.redaction import FULL_ERRORS_VARIABLE
 from offvent.core.resources import ROOT
 
 FAILING = """
 import logging, sys, threading, warnings
-from core.access.redaction import redact_errors
+from core.redaction import redact_errors
 from core.errors import UserError
 
 def read_cell():

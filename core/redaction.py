@@ -8,7 +8,7 @@ import traceback
 import warnings
 from typing import Any
 
-from ..errors import UserError
+from .errors import UserError
 
 FULL_ERRORS_VARIABLE = "OFFVENT_FULL_ERRORS"
 # Its errors are the sign-in service's, which an admin needs and which hold nothing of a patient's.
