@@ -66,3 +66,8 @@ def format_hours(hours: float) -> str:
     if hours < 1:
         return f"{int(hours * 60)} min"
     return f"{int(hours)} h" if hours < 72 else f"{hours / 24:.1f} days"
+
+
+def format_window(hours: float) -> str:
+    """Format an outcome's window of so many `hours`, such as "48 h" or "7 days"."""
+    return format_hours(hours).replace(".0", "")

@@ -18,7 +18,7 @@ from offvent.core.results.evaluation.model_tables import (
 )
 from offvent.core.results.exploration.comparisons import format_criteria
 from offvent.core.risk.evaluation.results import Results
-from offvent.core.risk.evaluation.store import STEPS, Evaluation
+from offvent.core.risk.evaluation.store import FITTING_MODELS, STEPS, Evaluation
 from offvent.core.site.evaluation import evaluation_job, start_evaluating
 
 CRITERIA = "criteria"
@@ -114,7 +114,7 @@ def _follow(page: Page, evaluation: Evaluation, lacking: int) -> None:
     status = job.status()
     if len(evaluation.lacking()) != lacking or not (status and status.active):
         st.rerun()
-    counted = status.counting("Fitting and judging models", len(STEPS) - lacking, len(STEPS))
+    counted = status.counting(FITTING_MODELS, len(STEPS) - lacking, len(STEPS))
     draw_progress(job, counted, "research", seconds=1)
 
 

@@ -11,7 +11,7 @@ from ..metrics import MIN_PER_CLASS, Estimate
 from ..metrics.sample_size import AUROC_WIDTH, RATIO_WIDTH, SLOPE_WIDTH
 from ..risk.drift import PATIENTS_PER_PERIOD, RATIO_LIMIT, SLOPE_LIMIT, Period, is_off, periods_of
 from ..risk.prospective import STATUSES, Accuracy, PairedAccuracy, Prospective
-from ..times import format_hours, local_times
+from ..times import format_window, local_times
 from .disclosure.small_counts import SMALL, hidden_groups, round_count
 from .evaluation.cells import count_cells, format_estimate
 from .figures.drift import periods_figure, risk_groups_figure
@@ -94,7 +94,7 @@ def _overall(found: Prospective, shareable: bool) -> Section:
     if others := len(found.counted) - len(found.judged):
         remarks.append(f"Another {_said(others, shareable)} had only an earlier model's score: see each version.")
     outcomes = {
-        f"{criteria.failure_text} within {format_hours(criteria.window_hours).replace('.0', '')}"
+        f"{criteria.failure_text} within {format_window(criteria.window_hours)}"
         for criteria in (found.models[int(model)].criteria for model in found.judged["model"].unique())
     }
     if outcomes:

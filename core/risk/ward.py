@@ -11,7 +11,7 @@ from ..cohort.episodes import ventilated_at
 from ..cohort.failures import FAILURE_KINDS
 from ..cohort.review.outcomes import corrections_in
 from ..cohort.selection import outcomes
-from ..times import format_hours, to_utc
+from ..times import format_hours, format_window, to_utc
 from .bedside import NOTES_WAITING, Assessment, Bedside
 
 TREND_HOURS = 24
@@ -168,7 +168,7 @@ def with_outcomes(bedside: Bedside, stays: pd.DataFrame, assessed: list[Assessme
     """Say what happened next to each of these `extubated_stays`, whose `extubation_moments` were `assessed`."""
     labels = outcomes(stays, bedside.criteria)
     gravest = outcomes(stays, bedside.criteria.changed(reintubation_is_failure=True, death_is_failure=True))
-    window = format_hours(bedside.criteria.window_hours).replace(".0", "")
+    window = format_window(bedside.criteria.window_hours)
     found, corrections = [], corrections_in(stays)
     for before, (stay, outcome) in zip(assessed, labels.iterrows(), strict=True):
         failed: bool | None = None

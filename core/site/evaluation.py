@@ -8,13 +8,12 @@ import pandas as pd
 from ..cohort.criteria import Criteria
 from ..cohort.dataset import Dataset
 from ..cohort.selection import label
-from ..redaction import redact_errors
 from ..results.disclosure.evaluation import why_no_figures
 from ..results.evaluation.external import ExternalComparison, beside
 from ..risk.evaluation.store import Evaluation
 from ..risk.sweeps import Sweeps
 from ..storage.jobs import Job, OnStep, quietly
-from ..storage.processes import end_with_parent
+from ..storage.processes import start_worker
 from .site import Site
 
 
@@ -57,8 +56,7 @@ def follow_sweep_requests(site: Site, build: str) -> None:
 
 def run_sweeps(build: Path, criteria: Criteria, parent: int) -> None:
     """Work out the sweeps of the build in this folder, as a child process that ends with the process `parent`."""
-    redact_errors()
-    end_with_parent(parent)
+    start_worker(parent)
     _give_way(10)  # The parent's own work can keep both cores busy, but not all the time.
     Sweeps(Dataset.open(build)).run(criteria, workers=1)
 

@@ -28,7 +28,7 @@ def in_workers(tasks: Iterable[Any], count: int) -> Iterator[Any]:
         yield from (work(*arguments, **options) for work, arguments, options in tasks)
         return
     # Without `max_nbytes=None`, patients' rows would reach the workers through a shared temporary folder.
-    options = {"max_nbytes": None, "initializer": _start_worker, "initargs": (os.getpid(),)}
+    options = {"max_nbytes": None, "initializer": start_worker, "initargs": (os.getpid(),)}
     parallel = Parallel(count, backend="loky", return_as="generator", **options)
     try:
         with ignoring_interrupts():
@@ -53,7 +53,8 @@ def ignoring_interrupts() -> Iterator[None]:
             signal.signal(signal.SIGINT, before)
 
 
-def _start_worker(parent: int) -> None:
+def start_worker(parent: int) -> None:
+    """Make this process redact its errors, and end with the process whose id is `parent`."""
     redact_errors()
     end_with_parent(parent)
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from ..errors import UserError
 from ..storage.workspace import digest
-from ..times import format_hours
+from ..times import format_window
 from .advice import MODE_ARMS, OXYGEN, Arms
 from .methods import METHODS, EffectMethod, MethodLabel
 from .scales import DAYS, RISK, OutcomeScale
@@ -116,7 +116,7 @@ class SupportCriteria(BaseModel):
         if self.outcome == "death_or_hospice":
             return label
         label = f"Re{label.lower()}" if self.is_extension else label
-        return f"{label} within {format_hours(self.window_hours).replace('.0', '')}"
+        return f"{label} within {format_window(self.window_hours)}"
 
     @property
     def method_label(self) -> MethodLabel:

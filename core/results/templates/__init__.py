@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ...resources import ROOT
-from ...times import format_hours, format_recent, format_time
+from ...times import format_hours, format_recent, format_time, format_window
 
 
 def format_percent(share: float) -> str:
@@ -30,6 +30,7 @@ def _environment() -> Environment:
     environment.filters |= {
         "percent": format_percent,
         "hours": format_hours,
+        "window": format_window,
         "time": format_time,
         "recent": format_recent,
         "count": "{:,}".format,

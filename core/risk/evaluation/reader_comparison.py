@@ -17,7 +17,7 @@ from ..design import paper_matrix
 from .comparisons import Pair
 from .fitting import logistic_on
 from .performance import Record
-from .store import Evaluation
+from .store import FITTING_MODELS, Evaluation
 
 _INPUTS = {"Records + medication + notes": "BMN", "Notes only": "N"}
 
@@ -80,7 +80,7 @@ def compare_readers(
         on_step("Computing features", 0, 0)
         features = evaluation.dataset.features_as_read(_moments(cohort), notes, readings)
         tables.append(features_under(features, cohort.criteria))
-    on_step("Fitting and judging models", 0, 0)
+    on_step(FITTING_MODELS, 0, 0)
     pairs = [
         Pair.of(
             name,

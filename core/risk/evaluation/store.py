@@ -42,7 +42,7 @@ _QUICK = [name for name, model in MODELS.items() if model.family in ("lr", "publ
 _IN_TURN = (*_QUICK, "default", "notes", "added", "agreement", "subgroups", "shap", "time", "hospitals")
 """The steps on which others build. The rest are slow, and can be worked out side by side."""
 STEPS = tuple(dict.fromkeys([*_IN_TURN, "cox_bmn", "gb_bmn", "coefficients", *MODELS]))
-_FITTING = "Fitting and judging models"
+FITTING_MODELS = "Fitting and judging models"
 _KINDS: dict[str, Any] = dict.fromkeys(MODELS, ModelEvaluation) | _ANALYSES
 _READERS: dict[str, TypeAdapter[Any]] = {step: TypeAdapter(_KINDS[step] | Missing) for step in STEPS}
 
@@ -88,9 +88,9 @@ class Evaluation:
         """
         if not (lacking := self.lacking()):
             return
-        on_step(_FITTING, before := len(STEPS) - len(lacking), len(STEPS))
+        on_step(FITTING_MODELS, before := len(STEPS) - len(lacking), len(STEPS))
         for done, _ in enumerate(self._store_each(lacking), before + 1):
-            on_step(_FITTING, done, len(STEPS))
+            on_step(FITTING_MODELS, done, len(STEPS))
 
     def results(self, *, shareable: bool = False) -> Results:
         """Read the results that are stored so far. One that is not finished is marked as pending.
